@@ -1,0 +1,111 @@
+//! Tables in `fjall`.
+//!
+//! Checkpoints are ingested as finished, synced files. That passes by fjall's journal, which would
+//! write everything a second time and which drops what follows damage without a word.
+
+use super::tables::{Key, Table, Tables};
+use crate::StoreError;
+use bytes::Bytes;
+use fjall::config::{BlockSizePolicy, CompressionPolicy, FilterPolicy};
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions};
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::Path;
+
+pub struct FjallTables {
+    keyspaces: [Keyspace; 2],
+    _database: Database,
+}
+
+impl FjallTables {
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let database = Database::builder(folder).worker_threads(1).open()?;
+        let index = database.keyspace("index", || {
+            KeyspaceCreateOptions::default()
+                .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
+        })?;
+        // Chunks are compressed already, and are only ever read by range.
+        let logs = database.keyspace("logs", || {
+            KeyspaceCreateOptions::default()
+                .data_block_compression_policy(CompressionPolicy::disabled())
+                .data_block_size_policy(BlockSizePolicy::all(16 << 10))
+                .filter_policy(FilterPolicy::disabled())
+        })?;
+        Ok(Self { keyspaces: [index, logs], _database: database })
+    }
+}
+
+impl From<fjall::Error> for StoreError {
+    fn from(error: fjall::Error) -> Self {
+        match error {
+            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause))
+                if !matches!(
+                    cause.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::InvalidData | ErrorKind::NotFound
+                ) =>
+            {
+                Self::Unavailable(format!("the tables cannot be used: {cause}"))
+            }
+            error => Self::Damaged(format!("the tables cannot be read: {error:?}")),
+        }
+    }
+}
+
+/// Each value ends with this, so that damage shows even if it slips past fjall's own checks.
+fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(key);
+    hasher.update(value);
+    hasher.finalize().to_le_bytes()
+}
+
+fn checked(key: &[u8], stored: fjall::Slice) -> Result<Bytes, StoreError> {
+    match stored.split_last_chunk() {
+        Some((value, sum)) if *sum == checksum(key, value) => {
+            let length = value.len();
+            Ok(Bytes::from_owner(stored).slice(..length))
+        }
+        _ => Err(StoreError::Damaged("a value in the tables fails its checksum".into())),
+    }
+}
+
+impl Tables for FjallTables {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        self.keyspaces[table as usize].get(key)?.map(|value| checked(key, value)).transpose()
+    }
+
+    fn scan(
+        &self,
+        table: Table,
+        range: Range<Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, Bytes)>, StoreError> {
+        let read = |entry: fjall::Guard| {
+            let (key, value) = entry.into_inner()?;
+            Ok((key.to_vec(), checked(&key, value)?))
+        };
+        self.keyspaces[table as usize].range(range).take(limit).map(read).collect()
+    }
+
+    fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>) -> Result<(), StoreError> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let mut ingestion = self.keyspaces[table as usize].start_ingestion()?;
+        for (key, value) in changes {
+            match value {
+                Some(value) => {
+                    let stored = [&value[..], &checksum(&key, &value)].concat();
+                    ingestion.write(key, stored)?;
+                }
+                None => ingestion.write_tombstone(key)?,
+            }
+        }
+        Ok(ingestion.finish()?)
+    }
+
+    fn compact(&self) -> Result<(), StoreError> {
+        Ok(self.keyspaces.iter().try_for_each(Keyspace::major_compact)?)
+    }
+}

@@ -1,0 +1,88 @@
+//! The threads that keep disk work off the async runtime.
+
+use super::checkpoint::Checkpoint;
+use super::folder::DataFolder;
+use super::writer::{Checkpoints, Writer};
+use crate::StoreError;
+use crossbeam_channel::{Sender, bounded};
+use std::thread::{self, JoinHandle};
+use tokio::sync::oneshot;
+
+type Job = Box<dyn FnOnce(&mut Writer) + Send>;
+
+/// A node has one commit and one renewal under way at a time, so this is never reached.
+const MAX_JOBS: usize = 1024;
+
+pub struct Threads {
+    jobs: Option<Sender<Job>>,
+    writer: Option<JoinHandle<()>>,
+    /// Holds the lock until the threads have ended.
+    _folder: DataFolder,
+}
+
+fn gone<E>(_: E) -> StoreError {
+    StoreError::Stopped("its writer has ended".into())
+}
+
+impl Threads {
+    pub fn start(mut writer: Writer, folder: DataFolder) -> Result<Self, StoreError> {
+        writer.checkpoints = Box::<Background>::default();
+        let (jobs, inbox) = bounded::<Job>(MAX_JOBS);
+        let work = move || inbox.iter().for_each(|job| job(&mut writer));
+        let writer = thread::Builder::new().name("turnkeep-writer".into()).spawn(work);
+        let writer = writer.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        Ok(Self { jobs: Some(jobs), writer: Some(writer), _folder: folder })
+    }
+
+    pub async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Writer) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let job: Job = Box::new(move |writer| drop(reply.send(work(writer))));
+        self.jobs.as_ref().ok_or_else(|| gone(()))?.try_send(job).map_err(|error| {
+            if error.is_full() { StoreError::Unavailable("its disk is stalled".into()) } else { gone(()) }
+        })?;
+        answer.await.map_err(gone)?
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.jobs = None;
+        self.writer.take().map(JoinHandle::join);
+    }
+}
+
+/// Runs each checkpoint on a thread of its own.
+#[derive(Default)]
+struct Background {
+    running: Option<JoinHandle<Option<Checkpoint>>>,
+    failed: Option<Checkpoint>,
+}
+
+impl Checkpoints for Background {
+    fn start(&mut self, checkpoint: Checkpoint) {
+        self.running = Some(thread::spawn(move || {
+            let error = checkpoint.run().err()?;
+            tracing::error!(%error, "a checkpoint failed; it is tried again when the segment is full");
+            Some(checkpoint)
+        }));
+    }
+
+    fn finish(&mut self) -> Result<(), StoreError> {
+        if let Some(running) = self.running.take() {
+            // The frozen overlay is the only other copy, so the writer must not outlive a panic.
+            self.failed = running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
+        self.failed.as_ref().map_or(Ok(()), Checkpoint::run)?;
+        self.failed = None;
+        Ok(())
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.running.take().map(JoinHandle::join);
+    }
+}
