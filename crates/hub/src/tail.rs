@@ -73,7 +73,11 @@ impl Tail {
     }
 
     /// The next events, at least one, in a wire format.
-    pub fn poll_encoded(&mut self, context: &mut Context<'_>, format: &Format) -> Poll<Option<Bytes>> {
+    pub fn poll_encoded(
+        &mut self,
+        context: &mut Context<'_>,
+        format: &Format,
+    ) -> Poll<Option<Bytes>> {
         let feed = self.feed.clone();
         loop {
             let mut state = feed.state.lock();

@@ -29,7 +29,8 @@ fn say(feed: &Feed, start: u64, tokens: &[&str]) -> Result<(), LogError> {
 
 fn drain(tail: &mut Tail) -> Vec<Event> {
     let mut all = Vec::new();
-    while let Poll::Ready(Some(events)) = tail.poll_events(&mut Context::from_waker(Waker::noop())) {
+    while let Poll::Ready(Some(events)) = tail.poll_events(&mut Context::from_waker(Waker::noop()))
+    {
         all.extend(events);
     }
     all
@@ -71,7 +72,10 @@ fn a_handoff_follows_what_there_is_and_spares_later_tails() {
     say(&feed, 1, &["a"]).unwrap();
     feed.interrupt(Interruption::Handoff);
     let events = drain(&mut early);
-    assert!(matches!(events[2], Event { event: Some(Payload::Handoff(_)), sequence_number: 0, .. }));
+    assert!(matches!(
+        events[2],
+        Event { event: Some(Payload::Handoff(_)), sequence_number: 0, .. }
+    ));
     assert_eq!(drain(&mut feed.tail(Start::FirstEvent, <_>::default())).len(), 2);
 }
 

@@ -38,7 +38,11 @@ fn status_and_duty_follow_from_the_facts_and_the_time() {
             Lease { driver, unwatched_since: unwatched.map(at), awaiting_since: None, crashes };
         let (policy, now) = (Policy { on_crash, ..Policy::default() }, at(now));
         assert_eq!(
-            (lease.status(now, &policy), lease.due(now, &policy), lease.due_on_attach(now, &policy)),
+            (
+                lease.status(now, &policy),
+                lease.due(now, &policy),
+                lease.due_on_attach(now, &policy)
+            ),
             (status, due, on_attach),
             "{lease:?} at {now:?} under {on_crash:?}"
         );

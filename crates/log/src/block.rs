@@ -36,9 +36,9 @@ struct Records {
 impl Block {
     /// Encodes `records`.
     pub fn of(records: &[Record]) -> Self {
-        let mut bytes = Vec::new();
+        let size = |record: &Record| record.weight() + 2 * record.entries() as usize + 40;
+        let mut bytes = Vec::with_capacity(records.iter().map(size).sum());
         for record in records {
-            bytes.reserve(record.size_hint());
             prost::encoding::message::encode(1, record, &mut bytes);
         }
         Self { entries: records.iter().map(Record::entries).sum(), bytes: bytes.into() }

@@ -81,11 +81,11 @@ impl Record {
         }
     }
 
-    /// About how many bytes it encodes to.
-    pub fn size_hint(&self) -> usize {
+    /// The bytes that it counts for against a turn's limit: its text, or else its encoding.
+    pub fn weight(&self) -> usize {
         match &self.entry {
-            Some(Entry::Deltas(deltas)) => deltas.text.len() + 2 * deltas.count() + 48,
-            _ => self.encoded_len() + 8,
+            Some(Entry::Deltas(deltas)) => deltas.text.len(),
+            _ => self.encoded_len(),
         }
     }
 
@@ -140,6 +140,16 @@ impl Input {
     /// Whether the user said nothing and attached nothing.
     pub fn is_empty(&self) -> bool {
         self.message.is_empty() && self.attachments.is_empty()
+    }
+
+    /// Several inputs as one, with a blank line between their messages and the latest token.
+    pub fn joined(inputs: &[Self]) -> Self {
+        let messages = inputs.iter().map(|input| input.message.as_str());
+        Self {
+            message: Vec::from_iter(messages.filter(|text| !text.is_empty())).join("\n\n"),
+            attachments: inputs.iter().flat_map(|input| input.attachments.clone()).collect(),
+            context_token: inputs.last().map(|last| last.context_token.clone()).unwrap_or_default(),
+        }
     }
 }
 

@@ -13,6 +13,7 @@
 
 mod capabilities;
 mod code;
+mod constructors;
 mod json;
 mod structs;
 mod well_known;
@@ -50,6 +51,7 @@ pub use google::longrunning::{GetOperationRequest, Operation, operation};
 pub use google::protobuf::{Any, Empty, ListValue, Struct, Timestamp, Value, value};
 pub use google::rpc::Status;
 pub use json::{JsonError, from_json};
+pub use option_questions_chunk::Question;
 pub use stream_chat_ai_assistant_request::ClientCapability;
 pub use stream_chat_ai_assistant_response::Event as Payload;
 pub use structs::MAX_NESTING;
@@ -62,36 +64,3 @@ pub type Event = StreamChatAiAssistantResponse;
 
 /// The encoded `FileDescriptorSet` of the API, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
-
-impl From<Payload> for Event {
-    fn from(payload: Payload) -> Self {
-        Self { event: Some(payload), ..Self::default() }
-    }
-}
-
-impl ChatRequest {
-    /// A request that sends `text` to the session called `name`.
-    pub fn message(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), message: text.into(), ..Self::default() }
-    }
-
-    /// A request that attaches to the latest turn of the session called `name`.
-    pub fn attach(name: impl Into<String>) -> Self {
-        Self { name: name.into(), attach_only: true, ..Self::default() }
-    }
-
-    /// A request that approves or declines a card.
-    pub fn answer(name: impl Into<String>, card: impl Into<String>, approved: bool) -> Self {
-        let answer = AssistantConfirmationResponse {
-            confirmation_id: card.into(),
-            response: Some(assistant_confirmation_response::Response::Confirmed(approved)),
-        };
-        Self { name: name.into(), confirmation_response: Some(answer), ..Self::default() }
-    }
-
-    /// Declares that the client can handle `capability`.
-    pub fn with(mut self, capability: ClientCapability) -> Self {
-        self.client_capabilities.push(capability.into());
-        self
-    }
-}

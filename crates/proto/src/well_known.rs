@@ -61,6 +61,12 @@ impl Serialize for Empty {
     }
 }
 
+impl<'de> Deserialize<'de> for Empty {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Map::deserialize(deserializer).map(|_| Self {})
+    }
+}
+
 impl From<&Struct> for Any {
     fn from(value: &Struct) -> Self {
         Self { type_url: STRUCT_TYPE.to_owned(), value: value.encode_to_vec() }

@@ -91,7 +91,8 @@ impl PastTurn {
                 }
                 Entry::StepFinished(finished) if finished.end() != StepEnd::Retrying => {
                     let name = running_effects.remove(&step(&finished.origin));
-                    self.unknown_effects.extend(name.filter(|_| finished.end() == StepEnd::Unknown));
+                    self.unknown_effects
+                        .extend(name.filter(|_| finished.end() == StepEnd::Unknown));
                 }
                 Entry::Retracted(attempt) => self.notes.retain(|note| note.origin != *attempt),
                 Entry::Sealed(sealed) => {

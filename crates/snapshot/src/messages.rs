@@ -92,9 +92,14 @@ pub fn transcript(turns: Vec<PastTurn>, now: Time) -> Transcript {
         let unknown = |name: &String| typed("effect", name, json!({"outcome": "UNKNOWN"}));
         let abandoned = |why: Status| {
             let status = Code::from_number(why.code).name();
-            typed("abandoned", "", json!({"code": why.code, "status": status, "message": why.message}))
+            typed(
+                "abandoned",
+                "",
+                json!({"code": why.code, "status": status, "message": why.message}),
+            )
         };
-        let ending = turn.unknown_effects.iter().map(unknown).chain(turn.view.failure.map(abandoned));
+        let ending =
+            turn.unknown_effects.iter().map(unknown).chain(turn.view.failure.map(abandoned));
         chunks.extend(ending.map(|data| chunk(data, turn.last_progress)));
         all.messages.push(message("model", chunks, Vec::new()));
     }

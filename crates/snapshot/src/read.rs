@@ -142,7 +142,9 @@ impl<'a> Merger<'a> {
 
     fn add(&mut self, item: &'a Item, offset: usize) {
         match &item.body {
-            Body::Run(lane, text) if offset < text.len() => self.add_run(item, lane, &text[offset..]),
+            Body::Run(lane, text) if offset < text.len() => {
+                self.add_run(item, lane, &text[offset..])
+            }
             Body::Event(event) => self.push(item, (**event).clone()),
             _ => {}
         }

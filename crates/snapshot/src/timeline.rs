@@ -1,7 +1,9 @@
 //! From records to numbered events.
 
 use turnkeep_log::record::{Origin, Sealed};
-use turnkeep_log::{Channel, Deltas, Entry, MAX_RUN_BYTES, Position, Record, Sequence, Time, TurnId};
+use turnkeep_log::{
+    Channel, Deltas, Entry, MAX_RUN_BYTES, Position, Record, Sequence, Time, TurnId,
+};
 use turnkeep_proto::turn_completed_event::Reason;
 use turnkeep_proto::{Event, Payload, Struct, TurnCompletedEvent, TurnMetadata};
 

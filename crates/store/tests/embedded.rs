@@ -88,7 +88,14 @@ async fn tables_that_are_behind_the_oldest_segment_are_reported() {
     let folder = tempfile::tempdir().unwrap();
     let (tables, old) = (folder.path().join("tables"), folder.path().join("old"));
     drop(reopen(folder.path()).await);
-    assert!(std::process::Command::new("cp").arg("-r").args([&tables, &old]).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-r")
+            .args([&tables, &old])
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut client = reopen(folder.path()).await;
     client.open(1).await;
     client.store.close().await.unwrap();

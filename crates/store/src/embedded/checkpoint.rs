@@ -78,7 +78,9 @@ impl Checkpoint {
             if !self.overlay.deleted.contains(&turn.session) {
                 let mut value = Vec::new();
                 encode_varint(blocks.start.0, &mut value);
-                value.extend(compressor.compress(&repack(&blocks.bytes)?.bytes).map_err(unavailable)?);
+                value.extend(
+                    compressor.compress(&repack(&blocks.bytes)?.bytes).map_err(unavailable)?,
+                );
                 logs.insert(format::chunk_key(*turn, blocks.end), Some(value.into()));
             }
         }
@@ -114,5 +116,8 @@ pub fn unpack_chunk(key: &[u8], mut value: &[u8]) -> Result<(u32, Chunk), StoreE
     let size = zstd::zstd_safe::get_frame_content_size(value).ok().flatten().ok_or_else(damaged)?;
     let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(value, size as usize));
     let entries = end.0.checked_sub(start.0).ok_or_else(damaged)?;
-    Ok((turn, Chunk { start, block: Block { entries, bytes: bytes.map_err(|_| damaged())?.into() } }))
+    Ok((
+        turn,
+        Chunk { start, block: Block { entries, bytes: bytes.map_err(|_| damaged())?.into() } },
+    ))
 }

@@ -88,7 +88,11 @@ impl Tables for FjallTables {
         self.keyspaces[table as usize].range(range).take(limit).map(read).collect()
     }
 
-    fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>) -> Result<(), StoreError> {
+    fn ingest(
+        &self,
+        table: Table,
+        changes: BTreeMap<Key, Option<Bytes>>,
+    ) -> Result<(), StoreError> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -103,9 +107,5 @@ impl Tables for FjallTables {
             }
         }
         Ok(ingestion.finish()?)
-    }
-
-    fn compact(&self) -> Result<(), StoreError> {
-        Ok(self.keyspaces.iter().try_for_each(Keyspace::major_compact)?)
     }
 }

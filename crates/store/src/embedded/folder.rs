@@ -93,7 +93,11 @@ impl DataFolder {
             folder.sync()?;
             Folder(self.path.join("..")).sync().or(Ok(()))
         };
-        if self.is_new { finish().map_err(|error: io::Error| refused(&self.path, error)) } else { Ok(()) }
+        if self.is_new {
+            finish().map_err(|error: io::Error| refused(&self.path, error))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn tables(&self) -> Result<FjallTables, StoreError> {

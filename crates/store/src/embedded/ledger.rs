@@ -79,7 +79,10 @@ impl Ledger {
                 _ => self.session(id)?,
             };
             let new = write.row().zip(is.after);
-            put(format::session_key(id), new.map(|(row, after)| format::encode_session(row, &after)));
+            put(
+                format::session_key(id),
+                new.map(|(row, after)| format::encode_session(row, &after)),
+            );
             let live = is.after.filter(|after| after.driver != Driver::Idle);
             if live.is_some() || old.as_ref().is_some_and(|old| old.driver != Driver::Idle) {
                 put(format::live_key(id), live.as_ref().map(format::encode_standing));

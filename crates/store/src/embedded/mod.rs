@@ -70,7 +70,10 @@ impl EmbeddedStore {
     }
 
     /// [`open`](Self::open), with other settings.
-    pub fn open_with(folder: impl AsRef<Path>, options: EmbeddedOptions) -> Result<Self, StoreError> {
+    pub fn open_with(
+        folder: impl AsRef<Path>,
+        options: EmbeddedOptions,
+    ) -> Result<Self, StoreError> {
         let folder = folder::DataFolder::open(folder.as_ref())?;
         let ledger = Arc::new(Ledger::load(Box::new(folder.tables()?), options.clock)?);
         let writer = Writer::recover(ledger.clone(), folder.segments(options.segment_bytes))?;

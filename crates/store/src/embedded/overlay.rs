@@ -23,7 +23,8 @@ pub struct Blocks {
 
 impl Overlay {
     pub fn append(&mut self, turn: TurnId, start: Position, entries: u64, block: &[u8]) {
-        let blocks = self.logs.entry(turn).or_insert(Blocks { start, end: start, bytes: Vec::new() });
+        let blocks =
+            self.logs.entry(turn).or_insert(Blocks { start, end: start, bytes: Vec::new() });
         blocks.end = start.advance(entries);
         blocks.bytes.extend_from_slice(block);
     }

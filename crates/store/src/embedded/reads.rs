@@ -65,7 +65,9 @@ impl Ledger {
     }
 
     pub fn session(&self, id: SessionId) -> Result<Option<SessionRow>, StoreError> {
-        self.get(&format::session_key(id))?.map(|value| format::decode_session(id, value)).transpose()
+        self.get(&format::session_key(id))?
+            .map(|value| format::decode_session(id, value))
+            .transpose()
     }
 
     pub fn session_named(&self, name: &str) -> Result<Option<SessionRow>, StoreError> {
@@ -127,9 +129,7 @@ impl Ledger {
     pub fn stranded(&self) -> Result<Vec<SessionRow>, StoreError> {
         let ids: Vec<SessionId> = {
             let (state, now) = (self.state.read(), self.clock.now());
-            let driven = |live: &Standing| {
-                matches!(live.driver, Driver::Node(node) if state.leases.is_held(node, now))
-            };
+            let driven = |live: &Standing| matches!(live.driver, Driver::Node(node) if state.leases.is_held(node, now));
             state.live.iter().filter(|(_, live)| !driven(live)).map(|(id, _)| *id).collect()
         };
         ids.into_iter().filter_map(|id| self.session(id).transpose()).collect()
@@ -144,7 +144,9 @@ impl Ledger {
             if state.is_deleted(range.session) || first > last {
                 return Ok(Vec::new());
             }
-            for (id, blocks) in state.overlays().flat_map(|overlay| overlay.logs.range(first..=last)) {
+            for (id, blocks) in
+                state.overlays().flat_map(|overlay| overlay.logs.range(first..=last))
+            {
                 if *id != first || blocks.end > range.from {
                     recent.push((id.number, blocks.to_chunk()));
                 }

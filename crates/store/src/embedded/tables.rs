@@ -27,12 +27,8 @@ pub trait Tables: Send + Sync {
     ) -> Result<Vec<(Key, Bytes)>, StoreError>;
 
     /// Applies all of `changes` or none, durably. `None` removes a key.
-    fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>) -> Result<(), StoreError>;
-
-    /// Rewrites the files without what has been removed.
-    fn compact(&self) -> Result<(), StoreError> {
-        Ok(())
-    }
+    fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>)
+    -> Result<(), StoreError>;
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +50,11 @@ impl Tables for MemoryTables {
         Ok(entries.map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
-    fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>) -> Result<(), StoreError> {
+    fn ingest(
+        &self,
+        table: Table,
+        changes: BTreeMap<Key, Option<Bytes>>,
+    ) -> Result<(), StoreError> {
         let table = &mut self.0.lock()[table as usize];
         for (key, value) in changes {
             match value {

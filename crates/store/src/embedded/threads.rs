@@ -41,7 +41,11 @@ impl Threads {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |writer| drop(reply.send(work(writer))));
         self.jobs.as_ref().ok_or_else(|| gone(()))?.try_send(job).map_err(|error| {
-            if error.is_full() { StoreError::Unavailable("its disk is stalled".into()) } else { gone(()) }
+            if error.is_full() {
+                StoreError::Unavailable("its disk is stalled".into())
+            } else {
+                gone(())
+            }
         })?;
         answer.await.map_err(gone)?
     }

@@ -158,8 +158,11 @@ pub async fn a_wrong_position_or_revision_is_a_conflict(mut client: Client) {
     let mut row = client.open(1).await;
     let (outdated, outdated_delete) = (replace(&mut row.clone(), |_| {}), delete(&row));
     client.apply(replace(&mut row, |_| {})).await;
-    let half_right = Write { append: append(&row, 5, &["x"]).append, ..replace(&mut row.clone(), |_| {}) };
-    for write in [append(&row, 0, &["x"]), append(&row, 2, &["x"]), outdated, outdated_delete, half_right] {
+    let half_right =
+        Write { append: append(&row, 5, &["x"]).append, ..replace(&mut row.clone(), |_| {}) };
+    for write in
+        [append(&row, 0, &["x"]), append(&row, 2, &["x"]), outdated, outdated_delete, half_right]
+    {
         assert_eq!(client.commit(vec![write]).await, [Conflict]);
     }
     assert_eq!(client.text(&row, 0).await, "0");
@@ -196,7 +199,8 @@ pub async fn a_stop_lands_at_the_end_and_shuts_the_driver_out(mut client: Client
 pub async fn a_taken_name_is_a_conflict(mut client: Client) {
     let first = client.open(1).await;
     let second = SessionRow { name: first.name.clone(), ..row(2) };
-    let create = Write { change: Change::Create(second.clone().into()), ..append(&second, 0, &["x"]) };
+    let create =
+        Write { change: Change::Create(second.clone().into()), ..append(&second, 0, &["x"]) };
     assert_eq!(client.commit(vec![create]).await, [Conflict]);
     assert_eq!(client.text(&second, 0).await, "");
     assert_eq!(client.store.session(&first.name).await.unwrap(), Some(first));
@@ -211,7 +215,9 @@ pub async fn a_deleted_session_leaves_nothing_and_frees_its_name(mut client: Cli
     client.apply(delete(&old)).await;
 
     let new = SessionRow { name: old.name.clone(), ..row(2) };
-    client.apply(Write { change: Change::Create(new.clone().into()), ..append(&new, 0, &["new"]) }).await;
+    client
+        .apply(Write { change: Change::Create(new.clone().into()), ..append(&new, 0, &["new"]) })
+        .await;
     for at in 1..40 {
         assert_eq!(client.text(&old, 0).await, "");
         assert_eq!(client.store.row(old.id, "b").await.unwrap(), None);
@@ -236,7 +242,8 @@ pub async fn listings_go_from_the_newest_and_follow_their_tags(mut client: Clien
 }
 
 pub async fn turns_are_stranded_when_parked_or_when_their_lease_ends(mut client: Client) {
-    let (mut parked, driven, mut idle) = (client.open(1).await, client.open(2).await, client.open(3).await);
+    let (mut parked, driven, mut idle) =
+        (client.open(1).await, client.open(2).await, client.open(3).await);
     client.apply(replace(&mut parked, |row| row.driver = Driver::Parked)).await;
     client.apply(replace(&mut idle, |row| row.driver = Driver::Idle)).await;
     let store = &client.store;

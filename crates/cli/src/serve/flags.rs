@@ -1,0 +1,108 @@
+//! The flags of `turnkeep serve`.
+
+use clap::{Args, ValueEnum};
+use humantime::parse_duration;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+use turnkeep::Config;
+use turnkeep_server::Origin;
+
+#[derive(Args)]
+pub struct Flags {
+    /// The address to serve on
+    #[arg(long, env = "TURNKEEP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7430", value_parser = address)]
+    pub listen: SocketAddr,
+    /// A web origin that may call the API; can be repeated
+    #[arg(long, env = "TURNKEEP_ALLOW_ORIGIN", value_name = "URL", value_delimiter = ',')]
+    pub allow_origin: Vec<Origin>,
+    /// The folder of the embedded store
+    #[arg(long, env = "TURNKEEP_DATA", value_name = "DIR", default_value = "./turnkeep-data")]
+    pub data: PathBuf,
+    /// How much the embedded store writes between checkpoints
+    #[arg(long, env = "TURNKEEP_SEGMENT_BYTES", value_name = "N", default_value_t = 16 << 20,
+          value_parser = clap::value_parser!(u32).range(4096..=1 << 30))]
+    pub segment_bytes: u32,
+    #[command(flatten, next_help_heading = "Agent")]
+    pub agent: AgentFlags,
+    #[command(flatten, next_help_heading = "Turns")]
+    pub turns: TurnFlags,
+}
+
+#[derive(Args)]
+pub struct AgentFlags {
+    /// The model that answers; without one, the demo does
+    #[arg(long, env = "TURNKEEP_MODEL", value_name = "NAME")]
+    pub model: Option<String>,
+    /// An OpenAI-compatible server, ending in /v1
+    #[arg(
+        long,
+        env = "TURNKEEP_MODEL_URL",
+        value_name = "URL",
+        requires = "model",
+        hide_env_values = true
+    )]
+    pub model_url: Option<String>,
+}
+
+#[derive(Args)]
+pub struct TurnFlags {
+    /// How long a silent node keeps its turns; it renews three times in this span
+    #[arg(long, env = "TURNKEEP_LEASE", value_name = "TIME", default_value = "10s", value_parser = parse_duration)]
+    lease: Duration,
+    /// How long a shutdown waits for running steps before it parks them anyway
+    #[arg(long, env = "TURNKEEP_DRAIN", value_name = "TIME", default_value = "20s", value_parser = parse_duration)]
+    drain: Duration,
+    /// How long a parked or lapsed turn waits for an attach
+    #[arg(long, env = "TURNKEEP_PICKUP_AFTER", value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
+    pickup_after: Duration,
+    /// How long a turn goes on with no client
+    #[arg(long, env = "TURNKEEP_ORPHAN_AFTER", value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    orphan_after: Duration,
+    /// What becomes of a turn whose node crashed
+    #[arg(long, env = "TURNKEEP_ON_CRASH", default_value = "resume", ignore_case = true)]
+    on_crash: OnCrash,
+    /// What a message does to a session that has a live turn
+    #[arg(long, env = "TURNKEEP_WHEN_BUSY", default_value = "reject", ignore_case = true)]
+    when_busy: WhenBusy,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OnCrash {
+    Resume,
+    Abandon,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum WhenBusy {
+    Reject,
+    Interrupt,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min());
+    found.ok_or_else(|| "an address is a host and a port, like 127.0.0.1:7430".into())
+}
+
+impl TurnFlags {
+    pub fn config(&self) -> Config {
+        let Self { lease, drain, pickup_after, orphan_after, .. } = *self;
+        let on_crash = match self.on_crash {
+            OnCrash::Resume => turnkeep::OnCrash::Resume,
+            OnCrash::Abandon => turnkeep::OnCrash::Abandon,
+        };
+        let when_busy = match self.when_busy {
+            WhenBusy::Reject => turnkeep::WhenBusy::Reject,
+            WhenBusy::Interrupt => turnkeep::WhenBusy::Interrupt,
+        };
+        Config {
+            lease,
+            drain,
+            pickup_after,
+            orphan_after,
+            on_crash,
+            when_busy,
+            ..Config::default()
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! A turn's stream as a response body.
+
+use crate::Identity;
+use crate::request::TURN_ID;
+use axum::body::Body;
+use axum::http::{HeaderValue, header};
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::Stream;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, SystemTime};
+use tokio::time::{Instant, Sleep, sleep_until};
+use turnkeep::proto::Status;
+use turnkeep::{Code, Event, Format, Payload, TurnStream};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// How events are laid out in a body.
+pub struct Framing {
+    pub format: Format,
+    pub content_type: &'static str,
+    /// Takes the place of the first byte, where events begin with a separator.
+    pub opening: Option<u8>,
+    pub keep_alive: &'static [u8],
+    pub closing: &'static [u8],
+}
+
+pub const SSE: Framing = Framing {
+    format: Format {
+        name: "sse",
+        encode: |event, out| json_between(b"data: ", event, b"\n\n", out),
+    },
+    content_type: "text/event-stream",
+    opening: None,
+    keep_alive: b": keep-alive\n\n",
+    closing: b"",
+};
+
+pub const JSON_ARRAY: Framing = Framing {
+    format: Format { name: "array", encode: |event, out| json_between(b",", event, b"\n", out) },
+    content_type: "application/json",
+    opening: Some(b'['),
+    keep_alive: b"\n",
+    closing: b"]\n",
+};
+
+fn json_between(before: &[u8], event: &Event, after: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(before);
+    // The engine has refused every event that does not serialize.
+    if let Err(error) = serde_json::to_writer(&mut *out, event) {
+        tracing::error!(%error, "an event does not serialize");
+    }
+    out.extend_from_slice(after);
+}
+
+/// Wakes a stream when it has been quiet for too long, and when its token expires.
+pub struct Pulse {
+    timer: Pin<Box<Sleep>>,
+    last_sent: Instant,
+    expires: Option<Instant>,
+}
+
+pub enum Beat {
+    KeepAlive,
+    Expired(Status),
+}
+
+impl Pulse {
+    pub fn new(identity: &Identity) -> Self {
+        let now = Instant::now();
+        let left = |at: SystemTime| at.duration_since(SystemTime::now()).unwrap_or_default();
+        let expires = identity.expires.and_then(|at| now.checked_add(left(at)));
+        let mut pulse = Self { timer: Box::pin(sleep_until(now)), last_sent: now, expires };
+        pulse.wind();
+        pulse
+    }
+
+    /// The timer is left alone here, as moving it for each event would cost more than the event.
+    pub fn note_sent(&mut self) {
+        self.last_sent = Instant::now();
+    }
+
+    fn wind(&mut self) {
+        let quiet = self.last_sent + KEEP_ALIVE;
+        self.timer.as_mut().reset(self.expires.map_or(quiet, |expires| expires.min(quiet)));
+    }
+
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Beat> {
+        loop {
+            ready!(self.timer.as_mut().poll(context));
+            let now = Instant::now();
+            if self.expires.is_some_and(|expires| expires <= now) {
+                let why = "the token has expired; attach again with a new one";
+                return Poll::Ready(Beat::Expired(Status::new(Code::Unauthenticated, why)));
+            }
+            let quiet = now >= self.last_sent + KEEP_ALIVE;
+            if quiet {
+                self.last_sent = now;
+            }
+            self.wind();
+            if quiet {
+                return Poll::Ready(Beat::KeepAlive);
+            }
+        }
+    }
+}
+
+/// The bytes of a stream.
+pub struct Frames {
+    events: Option<TurnStream>,
+    framing: &'static Framing,
+    opening: Option<u8>,
+    closing: &'static [u8],
+    pulse: Pulse,
+}
+
+impl Frames {
+    pub fn new(events: TurnStream, framing: &'static Framing, identity: &Identity) -> Self {
+        let Framing { opening, closing, .. } = *framing;
+        Self { events: Some(events), framing, opening, closing, pulse: Pulse::new(identity) }
+    }
+}
+
+impl Stream for Frames {
+    type Item = Result<Bytes, Infallible>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = &mut *self;
+        let Some(events) = &mut this.events else {
+            let closing = std::mem::take(&mut this.closing);
+            return Poll::Ready((!closing.is_empty()).then(|| Ok(Bytes::from_static(closing))));
+        };
+        let mut bytes = match this.pulse.poll(context) {
+            Poll::Ready(Beat::KeepAlive) if this.framing.keep_alive.is_empty() => {
+                return self.poll_next(context);
+            }
+            Poll::Ready(Beat::KeepAlive) => {
+                return Poll::Ready(Some(Ok(this.framing.keep_alive.into())));
+            }
+            Poll::Ready(Beat::Expired(status)) => {
+                this.events = None;
+                this.framing.format.encode_all(&[Payload::Status(status).into()])
+            }
+            Poll::Pending => match ready!(events.poll_encoded(context, &this.framing.format)) {
+                Some(bytes) => bytes,
+                None => {
+                    this.events = None;
+                    return self.poll_next(context);
+                }
+            },
+        };
+        if let Some(opening) = this.opening.take() {
+            bytes = [&[opening], &bytes[1..]].concat().into();
+        }
+        this.pulse.note_sent();
+        Poll::Ready(Some(Ok(bytes)))
+    }
+}
+
+pub fn respond(events: TurnStream, framing: &'static Framing, identity: &Identity) -> Response {
+    let turn = events.turn_id();
+    let body = Body::from_stream(Frames::new(events, framing, identity));
+    unbuffered(body, framing.content_type, turn)
+}
+
+/// A response with the headers that stop proxies from holding a stream back.
+pub fn unbuffered(
+    body: Body,
+    content_type: &'static str,
+    turn: Option<turnkeep::TurnId>,
+) -> Response {
+    let mut response = Response::new(body);
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    headers.insert(
+        header::CACHE_CONTROL,
+        HeaderValue::from_static("no-cache, no-store, no-transform"),
+    );
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    if let Some(turn) = turn.and_then(|turn| HeaderValue::try_from(turn.to_string()).ok()) {
+        headers.insert(TURN_ID, turn);
+    }
+    response
+}

@@ -1,0 +1,31 @@
+//! The `assistantSessions` API over HTTP, as an axum [`Router`](axum::Router) to mount.
+//!
+//! Transports hold no decisions: each route names its caller, reads a request, and calls the
+//! [`Engine`](turnkeep::Engine). There is no way to build the router without saying who the caller
+//! is, so it cannot be exposed by accident.
+//!
+//! ```no_run
+//! use turnkeep_server::{Auth, Server};
+//!
+//! # async fn serve(engine: turnkeep::Engine) -> std::io::Result<()> {
+//! let app = axum::Router::new().merge(Server::new(engine, Auth::local_only()).router());
+//! axum::serve(tokio::net::TcpListener::bind("127.0.0.1:7430").await?, app).await
+//! # }
+//! ```
+#![allow(clippy::disallowed_methods, reason = "transports run outside the simulation")]
+
+mod auth;
+mod error;
+mod framing;
+#[cfg(feature = "grpc")]
+mod grpc;
+mod guard;
+mod listen;
+mod request;
+mod rest;
+mod server;
+
+pub use auth::{Auth, Authenticator, Identity};
+pub use guard::Origin;
+pub use listen::Listener;
+pub use server::Server;

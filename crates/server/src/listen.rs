@@ -1,0 +1,100 @@
+//! Accepting connections.
+
+use crate::Server;
+use axum::Router;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use socket2::{SockRef, TcpKeepalive};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{sleep, timeout};
+
+const TIME_TO_SEND_HEADERS: Duration = Duration::from_secs(30);
+/// A client that reads nothing for this long, or has vanished, is dropped.
+const TIME_TO_READ: Duration = Duration::from_secs(60);
+/// How long a shutdown waits for clients to read their `handoff`.
+const LAST_BYTES: Duration = Duration::from_secs(2);
+const BACKLOG: u32 = 8192;
+
+/// A bound port, with the socket settings that streams need.
+pub struct Listener(TcpListener);
+
+impl Listener {
+    /// Binds `address`. Without authentication, only a loopback address is allowed.
+    pub fn bind(address: SocketAddr, auth: &crate::Auth) -> io::Result<Self> {
+        if auth.is_local_only() && !address.ip().is_loopback() {
+            let why =
+                "without authentication, only a loopback address such as 127.0.0.1 is allowed";
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG).map(Self)
+    }
+
+    /// The address, with the port that was chosen if 0 was asked for.
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+
+    /// Serves [`Server::app`] until `stop`, and then shuts the engine down: its turns are parked
+    /// and its clients get `handoff`.
+    pub async fn serve(self, server: Server, stop: impl Future<Output = ()>) {
+        let (app, connections) = (server.app(), GracefulShutdown::new());
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1().timer(TokioTimer::new()).header_read_timeout(TIME_TO_SEND_HEADERS);
+        http.http2().timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(15));
+        let http = Arc::new(http);
+        let accept = async {
+            loop {
+                match self.0.accept().await {
+                    Ok((socket, _)) => {
+                        tokio::spawn(connection(
+                            socket,
+                            http.clone(),
+                            app.clone(),
+                            connections.watcher(),
+                        ));
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "a connection cannot be accepted");
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                }
+            }
+        };
+        let leave = async {
+            stop.await;
+            server.engine.shutdown().await;
+        };
+        tokio::select! { () = leave => {}, () = accept => {} }
+        drop(self);
+        _ = timeout(LAST_BYTES, connections.shutdown()).await;
+    }
+}
+
+async fn connection(
+    socket: TcpStream,
+    http: Arc<Builder<TokioExecutor>>,
+    app: Router,
+    watcher: Watcher,
+) {
+    if let Err(error) = tune(&socket) {
+        tracing::debug!(%error, "a socket cannot be set up");
+    }
+    let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(app));
+    _ = watcher.watch(connection).await;
+}
+
+fn tune(socket: &TcpStream) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    SockRef::from(socket).set_tcp_user_timeout(Some(TIME_TO_READ))?;
+    SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(TIME_TO_READ))
+}

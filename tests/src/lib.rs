@@ -1,0 +1,37 @@
+//! What the tests share: a client for each wire, a scripted agent, a scripted model, and the real
+//! binary as a process.
+
+mod api;
+mod events;
+mod mock_model;
+mod process;
+mod puppet;
+mod site;
+
+pub use api::{Api, Wire};
+pub use events::Events;
+pub use mock_model::{MockModel, Piece, Script};
+pub use process::{Process, binary};
+pub use puppet::Puppet;
+pub use site::Site;
+
+use std::time::Duration;
+
+/// The app that all test sessions belong to.
+pub const APP: &str = "projects/p/locations/l/apps/a";
+
+/// The longest that any test waits for anything.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn session(id: impl std::fmt::Display) -> String {
+    format!("{APP}/assistantSessions/{id}")
+}
+
+/// Asks until the answer is yes.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    while !holds().await {
+        assert!(tokio::time::Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
