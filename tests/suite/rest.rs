@@ -134,3 +134,23 @@ async fn an_allowed_origin_may_call_and_read_the_turn_id() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_large_snapshot_is_compressed_if_the_client_accepts_it_and_the_tail_still_flows() {
+    let site = Site::start(Wire::Sse, |_| {}).await;
+    site.say(&session("s"), "count 20000; gate g; megabytes 1").await.until_text("19999").await;
+    let attach =
+        |accepts| chat(&site, "", r#"{"attachOnly": true}"#).header("accept-encoding", accepts);
+    let (packed, plain) = (
+        Api::send(attach("gzip, zstd")).await.unwrap(),
+        Api::send(attach("zstd;q=0")).await.unwrap(),
+    );
+    assert_eq!(packed.headers()["content-encoding"], "zstd");
+    site.puppet.open("g");
+    let (packed, plain) = (packed.bytes().await.unwrap(), plain.bytes().await.unwrap());
+    assert!(packed.len() < plain.len() - 50_000);
+    let view = |json: &[u8]| {
+        turnkeep::View::from_iter(turnkeep::proto::from_json::<Vec<turnkeep::Event>>(json).unwrap())
+    };
+    assert_eq!(view(&zstd::decode_all(&packed[..]).unwrap()), view(&plain));
+}

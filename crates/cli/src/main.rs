@@ -1,7 +1,9 @@
 //! The `turnkeep` command: flags in, wiring, nothing else.
 #![allow(clippy::disallowed_methods, reason = "the binary runs outside the simulation")]
 
+mod progress;
 mod serve;
+mod simulate;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -21,12 +23,15 @@ struct Cli {
 enum Command {
     /// Serve the API.
     Serve(Box<serve::Flags>),
+    /// Run the engine through crashes and other faults in simulated time, and check its promises.
+    Simulate(simulate::Flags),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(flags) => serve::run(*flags).await,
+        Command::Simulate(flags) => simulate::run(flags),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -109,7 +109,7 @@ impl Record {
 }
 
 /// A place in a run.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Message)]
+#[derive(Clone, Eq, PartialOrd, Ord, Message)]
 pub struct Origin {
     /// The path of the branch. Empty for the trunk of a turn's first run.
     #[prost(string, tag = "1")]
@@ -120,6 +120,17 @@ pub struct Origin {
     /// The attempt, from 1. Outside steps, 0.
     #[prost(uint32, tag = "3")]
     pub attempt: u32,
+}
+
+impl PartialEq for Origin {
+    /// This runs for every token, and the path is nearly always empty. An empty string points to
+    /// unmapped memory, on which `memcmp` with AVX-512 takes longer than all the rest of an emit.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        (self.step, self.attempt, self.branch.len())
+            == (other.step, other.attempt, other.branch.len())
+            && (self.branch.is_empty() || self.branch == other.branch)
+    }
 }
 
 /// What a user sent.

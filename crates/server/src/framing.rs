@@ -1,12 +1,13 @@
 //! A turn's stream as a response body.
 
-use crate::Identity;
-use crate::request::TURN_ID;
+use crate::request::{Call, TURN_ID};
+use crate::{Identity, compress};
 use axum::body::Body;
 use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use bytes::Bytes;
-use futures_util::Stream;
+use futures_util::stream::iter;
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -49,7 +50,7 @@ pub const JSON_ARRAY: Framing = Framing {
 fn json_between(before: &[u8], event: &Event, after: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(before);
     // The engine has refused every event that does not serialize.
-    if let Err(error) = serde_json::to_writer(&mut *out, event) {
+    if let Err(error) = sonic_rs::to_writer(&mut *out, event) {
         tracing::error!(%error, "an event does not serialize");
     }
     out.extend_from_slice(after);
@@ -159,10 +160,26 @@ impl Stream for Frames {
     }
 }
 
-pub fn respond(events: TurnStream, framing: &'static Framing, identity: &Identity) -> Response {
+pub fn respond(events: TurnStream, framing: &'static Framing, call: &Call) -> Response {
     let turn = events.turn_id();
-    let body = Body::from_stream(Frames::new(events, framing, identity));
-    unbuffered(body, framing.content_type, turn)
+    let mut frames = Frames::new(events, framing, &call.identity);
+    // A snapshot is ready at once, so its size can decide the response's encoding.
+    let first = frames.next().now_or_never().flatten();
+    let is_large = |first: &&Bytes| first.len() >= compress::WORTHWHILE_BYTES;
+    let large =
+        first.iter().flatten().find(is_large).filter(|_| compress::is_accepted(&call.headers));
+    let Some(Ok(compressed)) = large.map(|first| compress::begin(first)) else {
+        return unbuffered(
+            Body::from_stream(iter(first).chain(frames)),
+            framing.content_type,
+            turn,
+        );
+    };
+    let rest = frames.map_ok(|piece| compress::raw_blocks(&piece));
+    let body = iter([Ok(compressed)]).chain(rest).chain(iter([Ok(compress::END.into())]));
+    let mut response = unbuffered(Body::from_stream(body), framing.content_type, turn);
+    response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("zstd"));
+    response
 }
 
 /// A response with the headers that stop proxies from holding a stream back.

@@ -15,6 +15,7 @@
 #![allow(clippy::disallowed_methods, reason = "transports run outside the simulation")]
 
 mod auth;
+mod compress;
 mod error;
 mod framing;
 #[cfg(feature = "grpc")]

@@ -80,7 +80,7 @@ async fn custom_method(State(engine): State<Engine>, ids: Ids, mut call: Call) -
         Some((name, "streamChatAiAssistant")) => {
             let request = ChatRequest { name: name.to_owned(), ..call.body().await? };
             let events = engine.chat(&call.identity.caller, chat(request, &call.headers)).await?;
-            Ok(respond(events, if call.wants_sse { &SSE } else { &JSON_ARRAY }, &call.identity))
+            Ok(respond(events, if call.wants_sse { &SSE } else { &JSON_ARRAY }, &call))
         }
         Some((name, "cancelAssistantTurn")) => {
             let request =

@@ -8,6 +8,7 @@ use crate::{AgentError, Code, Input, Time, TurnId};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 use turnkeep_lease::orphan_clock_start;
 use turnkeep_log::record::Verdict;
 use turnkeep_proto::Capabilities;
@@ -116,6 +117,10 @@ impl Run {
     pub async fn work(&self) -> Result<Active<'_>, AgentError> {
         if let Some(fatal) = self.state.lock().fatal.clone() {
             return Err(fatal);
+        }
+        // A node that was frozen past its lease must not redo what its successor has finished.
+        while self.node.membership.health().is_err() && self.writer.order() == Order::Drive {
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
         let working = self.begin(Activity::Working);
         if self.writer.order() == Order::Drive {

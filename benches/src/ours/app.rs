@@ -1,0 +1,54 @@
+//! The application's process.
+
+use super::Workload;
+use crate::child::{Child, scratch};
+use crate::prose::PROSE;
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use tempfile::TempDir;
+use tokio::signal::unix::{SignalKind, signal};
+use turnkeep::{EmbeddedStore, Engine};
+use turnkeep_agents::{Model, ModelAgent};
+use turnkeep_server::{Auth, Listener, Server};
+
+#[derive(clap::Args)]
+pub struct AppFlags {
+    data: PathBuf,
+    /// Take the tokens from the model server on this port.
+    #[arg(long)]
+    model: Option<u16>,
+}
+
+pub async fn serve(flags: AppFlags) -> Result<()> {
+    let (mut terminate, prose) =
+        (signal(SignalKind::terminate())?, std::thread::spawn(|| LazyLock::force(&PROSE)));
+    let store = EmbeddedStore::open(flags.data)?;
+    let engine = match flags.model.map(|port| format!("http://127.0.0.1:{port}/v1")) {
+        Some(url) => Engine::builder(store, ModelAgent::new(Model::new("m", Some(&url), None)?)),
+        None => Engine::builder(store, Workload::default()),
+    };
+    let server = Server::new(engine.start().await?, Auth::local_only());
+    let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;
+    _ = prose.join();
+    println!("{}", listener.address()?.port());
+    listener.serve(server, async move { _ = terminate.recv().await }).await;
+    Ok(())
+}
+
+/// A running application with a store of its own.
+pub struct App {
+    pub child: Child,
+    pub data: TempDir,
+}
+
+impl App {
+    pub async fn start(flags: &[&str]) -> Result<Self> {
+        let data = scratch()?;
+        Ok(Self { child: Self::on(data.path(), flags).await?, data })
+    }
+
+    pub async fn on(data: &Path, flags: &[&str]) -> Result<Child> {
+        Child::role(&[&["app", data.to_str().context("a strange path")?], flags].concat()).await
+    }
+}

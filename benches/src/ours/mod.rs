@@ -1,0 +1,17 @@
+//! Turnkeep's side: an application that embeds it with default settings, and its SSE reader.
+
+mod agent;
+mod app;
+mod model;
+mod reader;
+
+pub use agent::{Plan, Workload};
+pub use app::{App, AppFlags, serve};
+pub use model::serve_model;
+pub use reader::Stream;
+
+pub const SESSIONS: &str = "projects/p/locations/l/apps/a/assistantSessions";
+
+pub fn session(id: impl std::fmt::Display) -> String {
+    format!("{SESSIONS}/{id}")
+}

@@ -1,0 +1,38 @@
+//! The peers: how each is started, written to and read. All sync before they acknowledge.
+
+pub mod durable_streams;
+pub mod redis;
+pub mod restate;
+
+use crate::prose::PROSE;
+use crate::schedule::Schedule;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Peer {
+    Redis,
+    DurableStreams,
+}
+
+/// What a producer is to send.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub peer: Peer,
+    pub port: u16,
+    pub schedule: Schedule,
+    /// How many of a turn's tokens it collects before it sends them together.
+    pub batch: usize,
+}
+
+pub async fn produce(orders: Orders) -> Result<()> {
+    std::sync::LazyLock::force(&PROSE);
+    println!("0");
+    // An error here is the server's going away at the end of a trial. Its readers count the loss.
+    _ = match orders.peer {
+        Peer::Redis => redis::produce(orders).await,
+        Peer::DurableStreams => durable_streams::produce(orders).await,
+    };
+    // It stays, so that its CPU time can be read.
+    std::future::pending().await
+}

@@ -1,0 +1,171 @@
+//! Redis Streams: a stream for each turn, an entry for each token.
+
+use super::Orders;
+use crate::child::{Child, free_port, scratch, tool};
+use crate::http::Socket;
+use crate::prose::{Checker, PROSE};
+use crate::schedule::{now, sleep_until};
+use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
+use memchr::memchr;
+use std::io::Write;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+pub const NAME: &str = "Redis Streams";
+
+pub struct Redis {
+    pub child: Child,
+    pub data: TempDir,
+}
+
+impl Redis {
+    pub async fn start() -> Result<Self> {
+        let (data, port) = (scratch()?, free_port()?);
+        let mut command = Command::new(tool("conda/bin/redis-server"));
+        command.args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--maxclients",
+            "19000",
+            "--save",
+            "",
+        ]);
+        command.args(["--tcp-backlog", "4096"]);
+        command.args([
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "always",
+            "--auto-aof-rewrite-percentage",
+            "0",
+        ]);
+        Ok(Self { child: Child::server(command.arg("--dir").arg(data.path()), port).await?, data })
+    }
+}
+
+/// A connection that pipelines.
+pub struct Pipeline {
+    socket: Socket,
+    commands: Vec<u8>,
+    unanswered: usize,
+}
+
+impl Pipeline {
+    pub async fn connect(port: u16) -> Result<Self> {
+        Ok(Self { socket: Socket::connect(port).await?, commands: Vec::new(), unanswered: 0 })
+    }
+
+    pub fn push(&mut self, words: &[&str]) {
+        _ = write!(self.commands, "*{}\r\n", words.len());
+        words.iter().for_each(|word| _ = write!(self.commands, "${}\r\n{word}\r\n", word.len()));
+        self.unanswered += 1;
+    }
+
+    /// `id` is `*`, or a time in milliseconds and `-*`.
+    pub fn append(&mut self, turn: usize, id: &str, token: usize) {
+        self.push(&["XADD", &turn.to_string(), id, "t", PROSE.token(PROSE.first_of(turn) + token)]);
+    }
+
+    pub async fn send(&mut self) -> Result<()> {
+        self.socket.send(&self.commands).await?;
+        self.commands.clear();
+        Ok(())
+    }
+
+    /// Sends the commands, and waits for all their replies.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.send().await?;
+        while self.unanswered > 0 {
+            self.reply(|_| Ok(())).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads one reply, and hands over each string in it.
+    pub async fn reply(&mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut values = 1;
+        while values > 0 {
+            match value(self.socket.unread())? {
+                None => self.socket.fill().await?,
+                Some(Value { length, children, text }) => {
+                    let bytes = self.socket.take(length);
+                    text.map_or(Ok(()), |start| each(&bytes[start..length - 2]))?;
+                    values = values - 1 + children;
+                }
+            }
+        }
+        self.unanswered -= 1;
+        Ok(())
+    }
+
+    /// Reads a reply of entries, each an id, a field and a token, after `skip` other strings.
+    /// Leaves the last id in `last`.
+    pub async fn entries(
+        &mut self,
+        skip: usize,
+        checker: &mut Checker,
+        last: &mut Vec<u8>,
+    ) -> Result<()> {
+        let mut seen = 0usize;
+        self.reply(|text| {
+            seen += 1;
+            match seen.checked_sub(skip + 1).map(|index| index % 3) {
+                Some(0) => text.clone_into(last),
+                Some(2) => checker.receive(text)?,
+                _ => {}
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+struct Value {
+    length: usize,
+    children: usize,
+    /// Where its text begins, if it is a string.
+    text: Option<usize>,
+}
+
+fn value(bytes: &[u8]) -> Result<Option<Value>> {
+    let Some(end) = memchr(b'\n', bytes) else { return Ok(None) };
+    let number =
+        || bytes[1..end - 1].iter().fold(0, |sum, digit| sum * 10 + usize::from(digit - b'0'));
+    let line = Value { length: end + 1, children: 0, text: None };
+    let value = match bytes[..2] {
+        [b'-', _] => bail!("Redis: {}", String::from_utf8_lossy(&bytes[..end])),
+        [b'*', b'0'..=b'9'] => Value { children: number(), ..line },
+        [b'$', b'0'..=b'9'] => Value { length: end + 3 + number(), text: Some(end + 1), ..line },
+        _ => line,
+    };
+    Ok((value.length <= bytes.len()).then_some(value))
+}
+
+/// A few pipelines carry all the turns, each sending whatever has come due since its last reply.
+pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()> {
+    const PIPELINES: usize = 2;
+    let lanes = (0..PIPELINES.min(schedule.turns)).map(|lane| {
+        tokio::spawn(async move {
+            let mut pipeline = Pipeline::connect(port).await?;
+            let mut turns =
+                Vec::from_iter((lane..schedule.turns).step_by(PIPELINES).map(|turn| (turn, 0)));
+            while turns.iter().any(|(_, sent)| *sent < schedule.tokens) {
+                let time = now();
+                for (turn, sent) in &mut turns {
+                    let due = schedule.due_by(*turn, time);
+                    if due >= (*sent + batch).min(schedule.tokens) {
+                        (std::mem::replace(sent, due)..due)
+                            .for_each(|token| pipeline.append(*turn, "*", token));
+                    }
+                }
+                pipeline.flush().await?;
+                sleep_until(time + 0.001).await;
+            }
+            anyhow::Ok(())
+        })
+    });
+    try_join_all(Vec::from_iter(lanes)).await?.into_iter().collect()
+}

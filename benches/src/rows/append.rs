@@ -1,0 +1,112 @@
+//! `append`: durable tokens a second, over 1,000 turns.
+
+use super::{at_best, rate, repeat, side_by_side, until};
+use crate::child::{cpu_seconds, scratch};
+use crate::http::Http;
+use crate::ours::{Plan, Workload, session};
+use crate::peers::durable_streams::{self, DurableStreams};
+use crate::peers::redis::{self, Pipeline, Redis};
+use crate::prose::Checker;
+use crate::report::{Better, Row, Sample};
+use crate::schedule::now;
+use anyhow::{Result, ensure};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use turnkeep::{Caller, ChatRequest, EmbeddedStore, Engine, Store};
+
+pub const TURNS: usize = 1000;
+pub const SECONDS: f64 = 5.0;
+
+pub async fn rows() -> Result<Vec<Row>> {
+    let embedded = repeat(|| async {
+        let data = scratch()?;
+        ours(Arc::new(EmbeddedStore::open(data.path())?)).await
+    });
+    let row = Row::new("append", "tokens/s", Better::Higher, embedded.await?)
+        .beside(
+            redis::NAME,
+            at_best(&[(2, 4000), (4, 1000), (8, 4000)], to_redis).await?,
+            Some(4.0),
+            None,
+        )
+        .beside(
+            durable_streams::NAME,
+            at_best(&[50, 250, 1000], to_durable_streams).await?,
+            None,
+            Some(2.0),
+        );
+    Ok(vec![row])
+}
+
+pub async fn ours(store: Arc<dyn Store>) -> Result<Sample> {
+    let workload = Arc::new(Workload::default());
+    let engine = Engine::builder_shared(store, workload.clone()).start().await?;
+    let (began, cpu) = (now(), cpu_seconds("self")?);
+    side_by_side(TURNS, |turn| {
+        let (engine, plan) = (engine.clone(), Plan::Flood { turn, until: began + SECONDS });
+        async move { Ok(drop(engine.chat(&Caller::local(), plan.request(turn)).await?)) }
+    })
+    .await?;
+    until(|| workload.finished.load(Relaxed) == TURNS).await;
+    let tokens = workload.flooded.load(Relaxed);
+    let sample = rate(tokens, now() - began, cpu_seconds("self")? - cpu, "one emit a token");
+
+    let mut stored = 0;
+    for turn in 0..TURNS {
+        let view =
+            engine.chat(&Caller::local(), ChatRequest::attach(session(turn))).await?.view().await;
+        let mut checker = Checker::new(turn);
+        checker.receive(view.text().as_bytes())?;
+        stored += checker.tokens();
+    }
+    ensure!(stored == tokens, "{tokens} tokens were acknowledged, and {stored} read back");
+    engine.shutdown().await;
+    Ok(sample)
+}
+
+async fn to_redis((connections, depth): (usize, usize)) -> Result<Sample> {
+    let server = Redis::start().await?;
+    let (port, began, cpu) = (server.child.port, now(), cpu_seconds("self")?);
+    let counts = side_by_side(connections, |lane| async move {
+        let (mut pipeline, mut sent, turns) =
+            (Pipeline::connect(port).await?, 0, TURNS / connections);
+        while now() < began + SECONDS {
+            (sent..sent + depth)
+                .for_each(|n| pipeline.append(lane * turns + n % turns, "*", n / turns));
+            pipeline.flush().await?;
+            sent += depth;
+        }
+        Ok(sent)
+    });
+    let (tokens, seconds) = (counts.await?.iter().sum(), now() - began);
+    let cpu = cpu_seconds("self")? - cpu + server.child.cpu_seconds()?;
+    Ok(rate(tokens, seconds, cpu, format!("{connections} pipelines, {depth} deep")))
+}
+
+async fn to_durable_streams(connections: usize) -> Result<Sample> {
+    const BATCH: usize = 100;
+    let server = DurableStreams::start(TURNS).await?;
+    let used = || anyhow::Ok(cpu_seconds("self")? + server.child.cpu_seconds()?);
+    let (port, began, cpu) = (server.child.port, now(), used()?);
+    let counts = side_by_side(connections, |lane| async move {
+        let (mut http, mut appends, turns) = (Http::connect(port).await?, 0, TURNS / connections);
+        while now() < began + SECONDS {
+            let first = appends / turns * BATCH;
+            durable_streams::append(
+                &mut http,
+                lane * turns + appends % turns,
+                first..first + BATCH,
+            )
+            .await?;
+            appends += 1;
+        }
+        Ok(appends * BATCH)
+    });
+    let (tokens, seconds) = (counts.await?.iter().sum(), now() - began);
+    Ok(rate(
+        tokens,
+        seconds,
+        used()? - cpu,
+        format!("{BATCH} tokens an append, {connections} connections"),
+    ))
+}

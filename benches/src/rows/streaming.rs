@@ -1,0 +1,239 @@
+//! `live` and `fanout`: the highest load at which 99% of tokens reach their readers within 50 ms
+//! of their scheduled emit.
+
+use super::{repeat, side_by_side};
+use crate::child::Child;
+use crate::http::Http;
+use crate::ours::{App, Plan, Stream};
+use crate::peers::durable_streams::{self, DurableStreams};
+use crate::peers::redis::{self, Pipeline, Redis};
+use crate::peers::{Orders, Peer};
+use crate::report::{Better, Row, Sample};
+use crate::schedule::{Arrivals, Schedule, now, sleep_until};
+use anyhow::{Result, ensure};
+use std::time::Duration;
+
+const SECONDS: f64 = 3.0;
+const FANOUT_READERS: usize = 1000;
+/// The search for the highest load stops when it knows it to within this factor.
+const PRECISION: f64 = 1.07;
+
+#[derive(Clone, Copy)]
+enum System {
+    Ours,
+    /// With the tokens coming from a model server over HTTP.
+    OursBehindModel,
+    /// Whose producer holds tokens for up to this many milliseconds, to send them together.
+    Peer(Peer, usize),
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    /// The load is the number of turns, each at 50 tokens a second with one reader.
+    Live,
+    /// The load is the deliveries a second from one turn.
+    Fanout,
+}
+
+pub async fn live() -> Result<Vec<Row>> {
+    let peer = |peer| best([0, 20].map(|hold| System::Peer(peer, hold)), Shape::Live, 1500.0);
+    let (to_redis, to_streams) = (peer(Peer::Redis).await?, peer(Peer::DurableStreams).await?);
+    let direct =
+        Row::new("live", "turns", Better::Higher, best([System::Ours], Shape::Live, 5000.0).await?);
+    let behind_model = best([System::OursBehindModel], Shape::Live, 2500.0).await?;
+    Ok(vec![
+        direct.beside(redis::NAME, to_redis, Some(2.0), Some(4.0)).beside(
+            durable_streams::NAME,
+            to_streams,
+            Some(2.0),
+            Some(4.0),
+        ),
+        Row::new("live, from a model over HTTP", "turns", Better::Higher, behind_model),
+    ])
+}
+
+pub async fn fanout() -> Result<Vec<Row>> {
+    let peer =
+        best([10, 20].map(|hold| System::Peer(Peer::DurableStreams, hold)), Shape::Fanout, 20e6)
+            .await?;
+    let ours = Row::new(
+        "fanout",
+        "deliveries/s",
+        Better::Higher,
+        best([System::Ours], Shape::Fanout, 100e6).await?,
+    );
+    Ok(vec![ours.beside(durable_streams::NAME, peer, Some(2.0), Some(3.0))])
+}
+
+/// Finds the best of these settings, and measures it in each run.
+async fn best<const N: usize>(
+    settings: [System; N],
+    shape: Shape,
+    guess: f64,
+) -> Result<Vec<Sample>> {
+    let mut best = (settings[0], capacity(settings[0], shape, guess, 1.4).await?.value);
+    for system in settings.into_iter().skip(1) {
+        if trial(system, shape, best.1).await?.is_some() {
+            best = (system, capacity(system, shape, best.1, 1.4).await?.value);
+        }
+    }
+    repeat(|| capacity(best.0, shape, best.1, PRECISION)).await
+}
+
+/// Steps from `load` until it has one that passes and one that fails, and closes in between them.
+async fn capacity(system: System, shape: Shape, mut load: f64, step: f64) -> Result<Sample> {
+    let (mut passed, mut failed): (Option<Sample>, Option<f64>) = (None, None);
+    loop {
+        match trial(system, shape, load).await? {
+            Some(sample) => passed = Some(sample),
+            None => failed = Some(load),
+        }
+        load = match (&passed, failed) {
+            (Some(passed), Some(failed)) if failed / passed.value <= PRECISION + 0.01 => {
+                return Ok(passed.clone());
+            }
+            (Some(passed), Some(failed)) => (passed.value * failed).sqrt(),
+            (Some(_), None) => load * step,
+            (None, _) => load / step,
+        }
+        .round();
+        ensure!(load >= 10.0, "no load passes");
+    }
+}
+
+/// The processes of one trial. The first is the server.
+struct Running {
+    children: Vec<Child>,
+    _data: tempfile::TempDir,
+}
+
+/// `None` if more than 1% of the tokens were late.
+async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>> {
+    let (turns, readers, rate) = match shape {
+        Shape::Live => (load as usize, load as usize, 50.0),
+        Shape::Fanout => (1, FANOUT_READERS, load / FANOUT_READERS as f64),
+    };
+    let mut running = start(system, turns).await?;
+    let port = running.children[0].port;
+    let start = now()
+        + 0.7
+        + readers as f64 * if let System::OursBehindModel = system { 3e-4 } else { 1e-4 };
+    let schedule = Schedule { start, turns, rate, tokens: (rate * SECONDS) as usize };
+    if let System::Peer(peer, hold) = system {
+        let orders =
+            Orders { peer, port, schedule, batch: 1 + (rate * hold as f64 / 1e3) as usize };
+        running.children.push(Child::role(&["producer", &serde_json::to_string(&orders)?]).await?);
+    }
+    let mut connected = Vec::new();
+    for some in Vec::from_iter(0..readers).chunks(if turns == 1 { 1 } else { 100 }) {
+        let connect = |n: usize| Reader::connect(system, port, schedule, some[n]);
+        connected.extend(side_by_side(some.len(), connect).await?);
+    }
+    ensure!(now() < start, "the readers were not ready in time");
+    sleep_until(start - 0.02).await;
+
+    let cpu = || running.children.iter().map(Child::cpu_seconds).sum::<Result<f64>>();
+    let (cpu_before, mut connected) = (cpu()?, connected.into_iter());
+    let read = |_| {
+        let reader = connected.next();
+        async move { reader.expect("one for each task").read_all(schedule).await }
+    };
+    let done = side_by_side(readers, read).await?;
+    let sum =
+        |count: fn(&Arrivals) -> usize| done.iter().map(|(it, _)| count(it)).sum::<usize>() as f64;
+    let expected = (readers * schedule.tokens) as f64;
+    let (in_time, merged) =
+        (sum(|it| it.in_time) / expected, sum(|it| it.received) / sum(|it| it.deliveries));
+    let note = match system {
+        System::Peer(_, hold) => format!("{merged:.1} tokens a read; held for {hold} ms"),
+        _ => format!("{merged:.1} tokens a read"),
+    };
+    let sample = Sample { value: load, cpu: Some((cpu()? - cpu_before) / expected), note };
+    eprintln!("  {load}: {:.2}% in time; {}", in_time * 100.0, sample.note);
+    Ok((in_time >= 0.99).then_some(sample))
+}
+
+async fn start(system: System, turns: usize) -> Result<Running> {
+    let (children, _data) = match system {
+        System::Ours => App::start(&[]).await.map(|app| (vec![app.child], app.data))?,
+        System::OursBehindModel => {
+            let model = Child::role(&["model"]).await?;
+            let app = App::start(&["--model", &model.port.to_string()]).await?;
+            (vec![app.child, model], app.data)
+        }
+        System::Peer(Peer::Redis, _) => Redis::start().await.map(|it| (vec![it.child], it.data))?,
+        System::Peer(Peer::DurableStreams, _) => {
+            DurableStreams::start(turns).await.map(|it| (vec![it.child], it.data))?
+        }
+    };
+    Ok(Running { children, _data })
+}
+
+struct Reader {
+    turn: usize,
+    source: Source,
+}
+
+enum Source {
+    Ours(Stream),
+    /// With the id of the last entry. Redis has no SSE, so it is read directly, which flatters it.
+    Redis(Pipeline, Vec<u8>),
+    DurableStreams(Http),
+}
+
+impl Reader {
+    async fn connect(system: System, port: u16, schedule: Schedule, number: usize) -> Result<Self> {
+        let turn = number % schedule.turns;
+        let source = match system {
+            System::Peer(Peer::Redis, _) => {
+                Source::Redis(Pipeline::connect(port).await?, b"0".into())
+            }
+            System::Peer(Peer::DurableStreams, _) => {
+                Source::DurableStreams(durable_streams::subscribe(port, turn).await?)
+            }
+            System::Ours | System::OursBehindModel => {
+                let mut stream = Stream::connect(port).await?;
+                match number == turn {
+                    true => stream.open(turn, &Plan::Paced { turn, schedule }).await?,
+                    false => stream.attach(turn).await?,
+                }
+                Source::Ours(stream)
+            }
+        };
+        Ok(Self { turn, source })
+    }
+
+    /// Returns itself too, so that no connection closes while others still measure.
+    async fn read_all(mut self, schedule: Schedule) -> Result<(Arrivals, Self)> {
+        let mut arrivals = Arrivals::new(self.turn);
+        let patience = Duration::from_secs_f64((schedule.end() + 0.1 - now()).max(0.0));
+        let read = async {
+            while self.read(&mut arrivals).await? && !arrivals.note(&schedule) {}
+            anyhow::Ok(())
+        };
+        // What has not come by then is late.
+        tokio::time::timeout(patience, read).await.unwrap_or(Ok(()))?;
+        Ok((arrivals, self))
+    }
+
+    async fn read(&mut self, arrivals: &mut Arrivals) -> Result<bool> {
+        match &mut self.source {
+            Source::Ours(stream) => stream.read(&mut arrivals.checker).await,
+            Source::DurableStreams(http) => {
+                durable_streams::read(http, &mut arrivals.checker).await
+            }
+            Source::Redis(pipeline, last) => {
+                pipeline.push(&[
+                    "XREAD",
+                    "BLOCK",
+                    "0",
+                    "STREAMS",
+                    &self.turn.to_string(),
+                    str::from_utf8(last)?,
+                ]);
+                pipeline.send().await?;
+                pipeline.entries(1, &mut arrivals.checker, last).await.map(|()| true)
+            }
+        }
+    }
+}
