@@ -28,6 +28,8 @@ struct Cli {
 enum Role {
     /// Measure rows, and write the table and its chart.
     Run(rows::Flags),
+    /// Run Turnkeep alone at these loads, for a profiler to watch.
+    Trial { shape: rows::Shape, loads: Vec<f64> },
     /// An application with Turnkeep embedded.
     App(ours::AppFlags),
     /// An application that sends its tokens to a peer.
@@ -42,6 +44,7 @@ enum Role {
 async fn main() -> anyhow::Result<()> {
     match Cli::parse().role {
         Role::Run(flags) => tokio::spawn(rows::run(flags)).await?,
+        Role::Trial { shape, loads } => rows::trials(shape, loads).await,
         Role::App(flags) => ours::serve(flags).await,
         Role::Producer { orders } => peers::produce(serde_json::from_str(&orders)?).await,
         Role::Model => ours::serve_model().await,

@@ -3,7 +3,9 @@
 
 mod api;
 mod events;
+pub mod faulty_mcp;
 mod mock_model;
+pub mod postgres;
 mod process;
 mod puppet;
 mod site;
@@ -11,11 +13,14 @@ mod site;
 pub use api::{Api, Wire};
 pub use events::Events;
 pub use mock_model::{MockModel, Piece, Script};
-pub use process::{Process, binary};
+pub use postgres::Postgres;
+pub use process::{Process, binary, certificate, output, tool};
 pub use puppet::Puppet;
 pub use site::Site;
 
+use std::sync::Arc;
 use std::time::Duration;
+use turnkeep::{EmbeddedStore, PostgresStore, Store, StoreError};
 
 /// The app that all test sessions belong to.
 pub const APP: &str = "projects/p/locations/l/apps/a";
@@ -34,4 +39,12 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         assert!(tokio::time::Instant::now() < deadline, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
+}
+
+/// Opens a folder, or a `postgres://` URL.
+pub async fn open_store(place: &str) -> Result<Arc<dyn Store>, StoreError> {
+    Ok(match place.contains("://") {
+        true => Arc::new(PostgresStore::connect(place).await?),
+        false => Arc::new(EmbeddedStore::open(place)?),
+    })
 }

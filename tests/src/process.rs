@@ -9,17 +9,46 @@ use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-/// A command for one of the workspace's binaries, which `cargo test --workspace` has built. It
-/// inherits none of the variables that would change what it does.
-pub fn binary(name: &str) -> Command {
-    let path: PathBuf = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
-    assert!(path.exists(), "{} is not built: run the tests with --workspace", path.display());
-    let mut command = Command::new(path);
+/// A command for a program on `PATH`. It inherits none of the variables that would change what it
+/// does, and so no credentials and no proxy.
+pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
     command
         .env_clear()
         .envs(std::env::vars().filter(|(name, _)| ["PATH", "HOME"].contains(&name.as_str())));
     command.stdin(Stdio::null()).kill_on_drop(true);
     command
+}
+
+/// A command for one of the workspace's binaries, which `cargo test --workspace` has built.
+pub fn binary(name: &str) -> Command {
+    let path: PathBuf = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
+    assert!(path.exists(), "{} is not built: run the tests with --workspace", path.display());
+    tool(path)
+}
+
+/// What a command prints, which must succeed.
+pub async fn output(command: &mut Command) -> String {
+    let output = tokio::time::timeout(3 * PATIENCE, command.output()).await.unwrap().unwrap();
+    let [printed, complaint] =
+        [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+    assert!(output.status.success(), "{command:?}\n{printed}\n{complaint}");
+    printed
+}
+
+/// Has `openssl` make `NAME.crt` and `NAME.key`, for `localhost`.
+pub fn certificate(mut openssl: std::process::Command, name: &str) -> std::process::Command {
+    openssl.args(
+        "req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=DNS:localhost".split(' '),
+    );
+    openssl.args([
+        "-addext",
+        "basicConstraints=critical,CA:FALSE",
+        "-subj",
+        &format!("/CN={name}"),
+    ]);
+    openssl.args(["-out", &format!("{name}.crt"), "-keyout", &format!("{name}.key")]);
+    openssl
 }
 
 pub struct Process {

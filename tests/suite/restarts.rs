@@ -6,9 +6,16 @@ use nix::sys::signal::Signal;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 use turnkeep::{ChatRequest, Code, Payload};
+use turnkeep_sim::Fact;
 use turnkeep_tests::*;
 
 const ROUNDS: usize = 100;
+
+/// What `ledger-node` has written.
+pub fn facts(ledger: &NamedTempFile) -> Vec<Fact> {
+    let lines = std::fs::read_to_string(ledger.path()).unwrap();
+    lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
 
 #[tokio::test]
 async fn a_turn_of_steps_and_effects_lives_through_twenty_restarts_and_repeats_no_effect() {
@@ -21,14 +28,14 @@ async fn a_turn_of_steps_and_effects_lives_through_twenty_restarts_and_repeats_n
     let undisturbed = start(&data, &ledger).await.turn(request.clone()).await.text();
 
     let (data, ledger) = (TempDir::new().unwrap(), NamedTempFile::new().unwrap());
-    let paid = || {
-        Vec::from_iter(
-            std::fs::read_to_string(ledger.path())
-                .unwrap()
-                .lines()
-                .map(|it| it.parse::<usize>().unwrap()),
-        )
+    let round = |fact| {
+        if let Fact::EffectRan(label) = fact {
+            label.rsplit('/').next()?.parse().ok()
+        } else {
+            None
+        }
     };
+    let paid = || -> Vec<usize> { facts(&ledger).into_iter().filter_map(round).collect() };
     let mut server = start(&data, &ledger).await;
     let mut stream = server.chat(request).await.unwrap();
     for restart in 0..20 {

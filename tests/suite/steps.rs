@@ -40,11 +40,14 @@ impl Versions {
         Self(Arc::new(EmbeddedStore::in_memory()))
     }
 
+    pub async fn start(&self, agent: impl Agent) -> Engine {
+        let config = Config { drain: Duration::ZERO, ..Config::default() };
+        Engine::builder_shared(self.0.clone(), agent).config(config).start().await.unwrap()
+    }
+
     /// Runs `agent` for a second, deploys, and returns what its client saw.
     pub async fn run(&self, agent: impl Agent, request: ChatRequest) -> View {
-        let config = Config { drain: Duration::ZERO, ..Config::default() };
-        let engine =
-            Engine::builder_shared(self.0.clone(), agent).config(config).start().await.unwrap();
+        let engine = self.start(agent).await;
         let stream = engine.chat(&Caller::local(), request).await.unwrap();
         sleep(Duration::from_secs(1)).await;
         engine.shutdown().await;

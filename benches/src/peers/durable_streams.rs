@@ -95,6 +95,7 @@ pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()>
     let mut turns = Vec::new();
     for turn in 0..schedule.turns {
         let (mut http, mut sent) = (Http::connect(port).await?, 0);
+        http.call("GET", "/health", b"").await?;
         turns.push(tokio::spawn(async move {
             while let Some(due) = schedule.next(turn, sent, batch).await {
                 sent = due.end;
@@ -103,5 +104,6 @@ pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()>
             anyhow::Ok(())
         }));
     }
+    super::say_ready();
     try_join_all(turns).await?.into_iter().collect()
 }

@@ -27,7 +27,6 @@ pub struct Orders {
 
 pub async fn produce(orders: Orders) -> Result<()> {
     std::sync::LazyLock::force(&PROSE);
-    println!("0");
     // An error here is the server's going away at the end of a trial. Its readers count the loss.
     _ = match orders.peer {
         Peer::Redis => redis::produce(orders).await,
@@ -35,4 +34,9 @@ pub async fn produce(orders: Orders) -> Result<()> {
     };
     // It stays, so that its CPU time can be read.
     std::future::pending().await
+}
+
+/// The driver waits for a port, and a producer has none.
+fn say_ready() {
+    println!("0");
 }

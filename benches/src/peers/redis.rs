@@ -147,6 +147,7 @@ fn value(bytes: &[u8]) -> Result<Option<Value>> {
 /// A few pipelines carry all the turns, each sending whatever has come due since its last reply.
 pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()> {
     const PIPELINES: usize = 2;
+    super::say_ready();
     let lanes = (0..PIPELINES.min(schedule.turns)).map(|lane| {
         tokio::spawn(async move {
             let mut pipeline = Pipeline::connect(port).await?;
@@ -154,12 +155,19 @@ pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()>
                 Vec::from_iter((lane..schedule.turns).step_by(PIPELINES).map(|turn| (turn, 0)));
             while turns.iter().any(|(_, sent)| *sent < schedule.tokens) {
                 let time = now();
+                // Without a transaction, a waiting reader is woken for the first token of a batch.
+                if batch > 1 {
+                    pipeline.push(&["MULTI"]);
+                }
                 for (turn, sent) in &mut turns {
                     let due = schedule.due_by(*turn, time);
                     if due >= (*sent + batch).min(schedule.tokens) {
                         (std::mem::replace(sent, due)..due)
                             .for_each(|token| pipeline.append(*turn, "*", token));
                     }
+                }
+                if batch > 1 {
+                    pipeline.push(&["EXEC"]);
                 }
                 pipeline.flush().await?;
                 sleep_until(time + 0.001).await;

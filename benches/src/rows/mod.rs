@@ -5,6 +5,8 @@ mod attach;
 mod steps;
 mod streaming;
 
+pub use streaming::{Shape, trials};
+
 use crate::report::{Row, Sample, table};
 use anyhow::Result;
 use clap::ValueEnum;

@@ -27,8 +27,8 @@ enum System {
     Peer(Peer, usize),
 }
 
-#[derive(Clone, Copy)]
-enum Shape {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Shape {
     /// The load is the number of turns, each at 50 tokens a second with one reader.
     Live,
     /// The load is the deliveries a second from one turn.
@@ -63,6 +63,13 @@ pub async fn fanout() -> Result<Vec<Row>> {
         best([System::Ours], Shape::Fanout, 100e6).await?,
     );
     Ok(vec![ours.beside(durable_streams::NAME, peer, Some(2.0), Some(3.0))])
+}
+
+pub async fn trials(shape: Shape, loads: Vec<f64>) -> Result<()> {
+    for load in loads {
+        trial(System::Ours, shape, load).await?;
+    }
+    Ok(())
 }
 
 /// Finds the best of these settings, and measures it in each run.
@@ -115,20 +122,24 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
     };
     let mut running = start(system, turns).await?;
     let port = running.children[0].port;
-    let start = now()
-        + 0.7
-        + readers as f64 * if let System::OursBehindModel = system { 3e-4 } else { 1e-4 };
-    let schedule = Schedule { start, turns, rate, tokens: (rate * SECONDS) as usize };
-    if let System::Peer(peer, hold) = system {
-        let orders =
-            Orders { peer, port, schedule, batch: 1 + (rate * hold as f64 / 1e3) as usize };
-        running.children.push(Child::role(&["producer", &serde_json::to_string(&orders)?]).await?);
-    }
+    let starting_in = |each: f64| {
+        let start = now() + 0.4 + readers as f64 * each;
+        Schedule { start, turns, rate, tokens: (rate * SECONDS) as usize }
+    };
+    // Our turns are told their schedule as their readers open them; a peer's producer, afterwards.
+    let mut schedule = starting_in(if let System::Ours = system { 1e-4 } else { 3e-4 });
     let mut connected = Vec::new();
     for some in Vec::from_iter(0..readers).chunks(if turns == 1 { 1 } else { 100 }) {
         let connect = |n: usize| Reader::connect(system, port, schedule, some[n]);
         connected.extend(side_by_side(some.len(), connect).await?);
     }
+    if let System::Peer(peer, hold) = system {
+        schedule = starting_in(2e-4);
+        let orders =
+            Orders { peer, port, schedule, batch: 1 + (rate * hold as f64 / 1e3) as usize };
+        running.children.push(Child::role(&["producer", &serde_json::to_string(&orders)?]).await?);
+    }
+    let start = schedule.start;
     ensure!(now() < start, "the readers were not ready in time");
     sleep_until(start - 0.02).await;
 

@@ -14,9 +14,11 @@
 #![allow(clippy::disallowed_methods, reason = "these agents talk to the real world")]
 
 mod demo;
+mod mcp;
 mod model;
 mod provider;
 
 pub use demo::Demo;
+pub use mcp::{McpError, Tools};
 pub use model::ModelAgent;
 pub use provider::{Model, ModelError};

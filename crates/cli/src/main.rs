@@ -4,6 +4,9 @@
 mod progress;
 mod serve;
 mod simulate;
+mod store;
+mod text_file;
+mod transfer;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -25,6 +28,10 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Run the engine through crashes and other faults in simulated time, and check its promises.
     Simulate(simulate::Flags),
+    /// Write all sessions of a store to a file.
+    Export(transfer::Flags),
+    /// Add the sessions in an export file to a store.
+    Import(transfer::Flags),
 }
 
 #[tokio::main]
@@ -32,6 +39,8 @@ async fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(flags) => serve::run(*flags).await,
         Command::Simulate(flags) => simulate::run(flags),
+        Command::Export(flags) => transfer::export(flags).await,
+        Command::Import(flags) => transfer::import(flags).await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -66,4 +66,6 @@ pub use turnkeep_log::record::{Input, Usage};
 pub use turnkeep_log::{Clock, Time, TurnId};
 pub use turnkeep_proto::{self as proto, ChatRequest, ClientCapability, Code, Event, Payload};
 pub use turnkeep_snapshot::{Artifact, CardState, Part, PastTurn, View, card_states};
+#[cfg(feature = "postgres")]
+pub use turnkeep_store::PostgresStore;
 pub use turnkeep_store::{EmbeddedOptions, EmbeddedStore, Store, StoreError};

@@ -63,7 +63,8 @@ impl Feed {
     }
 
     /// Publishes durable `records`, which begin at `start`. What the feed already has is skipped.
-    pub fn extend(&self, start: Position, records: Vec<Record>) -> Result<(), LogError> {
+    /// Returns how many tails there are to read them.
+    pub fn extend(&self, start: Position, records: Vec<Record>) -> Result<usize, LogError> {
         let mut state = self.state.lock();
         let position = state.timeline.position();
         let known = position.0.checked_sub(start.0).ok_or(LogError::Gap(position.0, start.0))?;
@@ -72,7 +73,7 @@ impl Feed {
         if before != (state.timeline.end(), state.timeline.retractions()) {
             state.wake();
         }
-        Ok(())
+        Ok(state.tails())
     }
 
     /// Ends the present tails, each after it has read what there is.

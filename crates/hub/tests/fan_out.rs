@@ -19,7 +19,7 @@ fn opened() -> (Arc<Hub>, Arc<Feed>) {
     (hub, feed)
 }
 
-fn say(feed: &Feed, start: u64, tokens: &[&str]) -> Result<(), LogError> {
+fn say(feed: &Feed, start: u64, tokens: &[&str]) -> Result<usize, LogError> {
     let mut packer = Packer::default();
     for token in tokens {
         packer.push_delta(Channel::Text, &Origin::default(), token, Time::default());

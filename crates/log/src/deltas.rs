@@ -1,5 +1,6 @@
 //! A run of deltas, packed by column.
 
+use crate::column::Column;
 use crate::{Origin, Time};
 
 /// The most text in one run, and so in one event.
@@ -23,11 +24,11 @@ pub struct Deltas {
     #[prost(string, tag = "1")]
     pub text: String,
     /// The length of each, in bytes.
-    #[prost(uint32, repeated, tag = "2")]
-    lengths: Vec<u32>,
+    #[prost(message, required, tag = "2")]
+    lengths: Column,
     /// Milliseconds from each to the next, so one fewer than there are deltas.
-    #[prost(uint32, repeated, tag = "3")]
-    gaps: Vec<u32>,
+    #[prost(message, required, tag = "3")]
+    gaps: Column,
     #[prost(bool, tag = "4")]
     thought: bool,
     #[prost(string, tag = "5")]
@@ -40,8 +41,8 @@ impl Deltas {
     pub(crate) fn new(channel: Channel<'_>, origin: Origin, text: &str) -> Self {
         Self {
             text: text.to_owned(),
-            lengths: vec![text.len() as u32],
-            gaps: Vec::new(),
+            lengths: Column::from_iter([text.len() as u32]),
+            gaps: Column::default(),
             thought: channel == Channel::Thought,
             artifact: if let Channel::Artifact(id) = channel { id.into() } else { String::new() },
             origin,
@@ -70,18 +71,20 @@ impl Deltas {
 
     /// The time of the last delta, given that of the first.
     pub fn last_time(&self, first: Time) -> Time {
-        later(first, &self.gaps)
+        later(first, self.gaps.sum())
     }
 
     /// Each delta with its time, given the time of the first.
     pub fn iter(&self, first: Time) -> impl Iterator<Item = (&str, Time)> {
         let (mut rest, mut time) = (self.text.as_str(), first);
-        self.lengths.iter().zip([0].iter().chain(&self.gaps)).map(move |(length, gap)| {
-            let delta;
-            (delta, rest) = rest.split_at_checked(*length as usize).unwrap_or((rest, ""));
-            time = later(time, &[*gap]);
-            (delta, time)
-        })
+        self.lengths.iter().zip([0].into_iter().chain(self.gaps.iter())).map(
+            move |(length, gap)| {
+                let delta;
+                (delta, rest) = rest.split_at_checked(length as usize).unwrap_or((rest, ""));
+                time = later(time, gap.into());
+                (delta, time)
+            },
+        )
     }
 
     /// The gap to record if more text can join this run, which ends at `last`.
@@ -109,27 +112,26 @@ impl Deltas {
 
     pub(crate) fn join(&mut self, next: &Self, gap: u32) {
         self.text.push_str(&next.text);
-        self.lengths.extend(&next.lengths);
+        self.lengths.append(&next.lengths);
         self.gaps.push(gap);
-        self.gaps.extend(&next.gaps);
+        self.gaps.append(&next.gaps);
     }
 
     /// Drops the first `count` deltas, fewer than all, and returns the time of the new first.
     pub(crate) fn skip(&mut self, count: usize, first: Time) -> Option<Time> {
-        let bytes: usize = self.lengths.drain(..count).map(|length| length as usize).sum();
-        self.text = self.text.get(bytes..)?.to_owned();
-        let time = later(first, &self.gaps[..count]);
-        self.gaps.drain(..count);
-        Some(time)
+        self.text = self.text.get(self.lengths.drop_first(count) as usize..)?.to_owned();
+        Some(later(first, self.gaps.drop_first(count)))
     }
 
     /// Whether the columns agree with each other.
     pub(crate) fn is_sound(&self) -> bool {
-        self.lengths.len() == self.gaps.len() + 1
-            && self.lengths.iter().map(|length| *length as usize).sum::<usize>() == self.text.len()
+        self.lengths.is_whole()
+            && self.gaps.is_whole()
+            && self.lengths.len() == self.gaps.len() + 1
+            && self.lengths.sum() == self.text.len() as u64
     }
 }
 
-fn later(time: Time, gaps: &[u32]) -> Time {
-    Time::from_millis(time.millis().saturating_add(gaps.iter().map(|gap| u64::from(*gap)).sum()))
+fn later(time: Time, millis: u64) -> Time {
+    Time::from_millis(time.millis().saturating_add(millis))
 }

@@ -18,6 +18,7 @@
 //! ```
 
 mod block;
+mod column;
 mod deltas;
 mod ids;
 pub mod record;

@@ -14,6 +14,8 @@
 //! ```
 #![allow(clippy::disallowed_methods, reason = "transports run outside the simulation")]
 
+#[cfg(feature = "artifacts")]
+mod artifacts;
 mod auth;
 mod compress;
 mod error;
@@ -26,6 +28,8 @@ mod request;
 mod rest;
 mod server;
 
+#[cfg(feature = "artifacts")]
+pub use artifacts::ObjectArtifacts;
 pub use auth::{Auth, Authenticator, Identity};
 pub use guard::Origin;
 pub use listen::Listener;

@@ -1,4 +1,4 @@
-//! Writes, and the one rule that judges them in every store.
+//! Writes, and the rule that judges them.
 
 use crate::{Driver, SessionRow};
 use bytes::Bytes;
@@ -82,6 +82,12 @@ pub(crate) struct Standing {
     pub end: Position,
 }
 
+impl Standing {
+    pub fn of(row: &SessionRow, end: Position) -> Self {
+        Self { epoch: row.epoch, revision: row.revision, turn: row.turn, driver: row.driver, end }
+    }
+}
+
 /// An accepted write.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Accepted {
@@ -103,13 +109,7 @@ impl Write {
     /// Judges the write against its session or, if it creates one, the holder of its name.
     pub(crate) fn judge(&self, before: Option<Standing>) -> Result<Accepted, Outcome> {
         let require = |holds: bool| if holds { Ok(()) } else { Err(Outcome::Conflict) };
-        let of = |row: &SessionRow, end| Standing {
-            epoch: row.epoch,
-            revision: row.revision,
-            turn: row.turn,
-            driver: row.driver,
-            end,
-        };
+        let of = Standing::of;
         let (mut after, takes_records) = match (&self.change, before) {
             (Change::Create(row), None) => (of(row, Position(0)), true),
             (Change::Create(_), Some(_)) => return Err(Outcome::Conflict),

@@ -17,11 +17,17 @@
 mod commit;
 mod embedded;
 mod error;
+mod packed;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod session;
 mod store;
+pub mod transfer;
 
 pub use commit::{Append, Change, Commit, Outcome, Write};
 pub use embedded::{EmbeddedOptions, EmbeddedStore, SimulatedDisk};
 pub use error::StoreError;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 pub use session::{Driver, SessionRow, Tag};
 pub use store::{LogRange, NodeLease, Store};

@@ -1,19 +1,40 @@
-//! An embedder's binary, whose agent writes each effect to a file outside the process.
+//! An embedder's binary, whose agent writes all that it does to a file outside the process.
 //!
-//! Usage: `ledger-node DATA LEDGER`.
+//! Usage: `ledger-node FOLDER-OR-URL LEDGER [LEASE-MILLIS]`. A message like `5` or `5 every 100` asks for rounds
+//! of a step and an effect. Any other is a seed for the simulator's script.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
-use turnkeep::{Agent, AgentError, EmbeddedStore, Engine, Outcome, Turn};
+use turnkeep::{Agent, AgentError, Config, Engine, Operation, Outcome, Turn};
 use turnkeep_server::{Auth, Listener, Server};
+use turnkeep_sim::{Fact, Scripted, Stage, Witness};
 
-struct Payroll(std::fs::File);
+struct Ledger(std::fs::File);
+
+impl Stage for Ledger {
+    fn note(&self, fact: Fact) {
+        // The line break comes first too, in case a kill has cut the line before.
+        let line = format!("\n{}\n", serde_json::json!(fact));
+        (&self.0).write_all(line.as_bytes()).expect("the ledger takes a line");
+    }
+
+    fn random(&self) -> u64 {
+        fastrand::u64(..)
+    }
+}
+
+struct Payroll(Scripted);
 
 impl Agent for Payroll {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
-        for round in 0..turn.message().parse::<u32>()? {
+        let (rounds, pause) = turn.message().split_once(" every ").unwrap_or((turn.message(), "0"));
+        let (Ok(rounds), Ok(pause)) = (rounds.parse::<u32>(), pause.parse()) else {
+            return self.0.run(turn).await;
+        };
+        for round in 0..rounds {
             turn.text(format!("\n{round}:")).await?;
             turn.step("explain", |out| async move {
                 for word in [" one", " two", " three"] {
@@ -23,26 +44,38 @@ impl Agent for Payroll {
                 Ok(())
             })
             .await?;
+            let label = format!("{}/{round}", turn.id());
             let pay = |_| async move {
-                (&self.0).write_all(format!("{round}\n").as_bytes())?;
+                self.0.0.note(Fact::EffectRan(label));
                 sleep(Duration::from_millis(20)).await;
                 Ok(())
             };
             let paid = turn.effect("pay", pay).await? == Outcome::Done(());
             turn.text(if paid { " paid" } else { " unknown" }).await?;
+            turn.sleep(Duration::from_millis(pause)).await?;
         }
         Ok(())
+    }
+
+    async fn poll(&self, operation: &Operation) -> Result<Option<serde_json::Value>, AgentError> {
+        self.0.poll(operation).await
     }
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [_, data, ledger] = &Vec::from_iter(std::env::args())[..] else {
-        return Err("usage: DATA LEDGER".into());
+    let [_, store, ledger, rest @ ..] = &Vec::from_iter(std::env::args())[..] else {
+        return Err("too few arguments".into());
     };
-    let agent = Payroll(std::fs::File::options().append(true).create(true).open(ledger)?);
+    let ledger = Arc::new(Ledger(std::fs::File::options().append(true).create(true).open(ledger)?));
+    let lease = rest.first().map_or(Ok(10_000), |millis| millis.parse())?;
+    let config = Config { lease: Duration::from_millis(lease), ..Config::default() };
     let mut terminate = signal(SignalKind::terminate())?;
-    let engine = Engine::builder(EmbeddedStore::open(data)?, agent).start().await?;
+    let agent = Witness(Payroll(Scripted(ledger.clone())), ledger);
+    let engine = Engine::builder_shared(turnkeep_tests::open_store(store).await?, agent)
+        .config(config)
+        .start()
+        .await?;
     let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;
     println!("http://{}", listener.address()?);
     listener

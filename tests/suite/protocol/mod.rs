@@ -17,7 +17,10 @@ macro_rules! on_every_wire {
 }
 
 mod attach;
+mod cards;
 mod lease;
+mod operations;
+mod outputs;
 mod sessions;
 mod turn;
 

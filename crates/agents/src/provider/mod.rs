@@ -1,8 +1,10 @@
 //! Talking to language models. Each provider's [`Dialect`] is a pure translation; the HTTP call,
 //! its time-outs and its errors are in `call.rs`, once for all.
 
+mod anthropic;
 mod call;
 mod chat;
+mod gemini;
 mod openai;
 
 pub use call::Answering;
@@ -62,13 +64,29 @@ struct Provider {
     dialect: &'static dyn Dialect,
 }
 
-const PROVIDERS: [Provider; 1] = [Provider {
-    prefix: "openai:",
-    families: &["gpt-", "chatgpt-", "o1", "o3", "o4"],
-    url: "https://api.openai.com/v1",
-    variables: &["OPENAI_API_KEY"],
-    dialect: &openai::OpenAi,
-}];
+const PROVIDERS: [Provider; 3] = [
+    Provider {
+        prefix: "openai:",
+        families: &["gpt-", "chatgpt-", "o1", "o3", "o4"],
+        url: "https://api.openai.com/v1",
+        variables: &["OPENAI_API_KEY"],
+        dialect: &openai::OpenAi,
+    },
+    Provider {
+        prefix: "anthropic:",
+        families: &["claude-"],
+        url: "https://api.anthropic.com/v1",
+        variables: &["ANTHROPIC_API_KEY"],
+        dialect: &anthropic::Anthropic,
+    },
+    Provider {
+        prefix: "gemini:",
+        families: &["gemini-"],
+        url: "https://generativelanguage.googleapis.com/v1beta",
+        variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        dialect: &gemini::Gemini,
+    },
+];
 
 impl Model {
     /// The model called `name`, with the key from its provider's usual variable.

@@ -1,5 +1,6 @@
 //! The flags of `turnkeep serve`.
 
+use crate::store::StoreFlags;
 use clap::{Args, ValueEnum};
 use humantime::parse_duration;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -16,13 +17,15 @@ pub struct Flags {
     /// A web origin that may call the API; can be repeated
     #[arg(long, env = "TURNKEEP_ALLOW_ORIGIN", value_name = "URL", value_delimiter = ',')]
     pub allow_origin: Vec<Origin>,
-    /// The folder of the embedded store
-    #[arg(long, env = "TURNKEEP_DATA", value_name = "DIR", default_value = "./turnkeep-data")]
-    pub data: PathBuf,
+    #[command(flatten)]
+    pub store: StoreFlags,
     /// How much the embedded store writes between checkpoints
     #[arg(long, env = "TURNKEEP_SEGMENT_BYTES", value_name = "N", default_value_t = 16 << 20,
           value_parser = clap::value_parser!(u32).range(4096..=1 << 30))]
     pub segment_bytes: u32,
+    /// Where artifacts are published: a folder, s3://... or gs://... [default: under --data; with --postgres, only in the database]
+    #[arg(long, env = "TURNKEEP_ARTIFACTS", value_name = "URL")]
+    pub artifacts: Option<String>,
     #[command(flatten, next_help_heading = "Agent")]
     pub agent: AgentFlags,
     #[command(flatten, next_help_heading = "Turns")]
@@ -43,6 +46,21 @@ pub struct AgentFlags {
         hide_env_values = true
     )]
     pub model_url: Option<String>,
+    /// The system prompt
+    #[arg(long, env = "TURNKEEP_SYSTEM", value_name = "TEXT", requires = "model")]
+    pub system: Option<String>,
+    /// A file that holds the system prompt
+    #[arg(
+        long,
+        env = "TURNKEEP_SYSTEM_FILE",
+        value_name = "FILE",
+        requires = "model",
+        conflicts_with = "system"
+    )]
+    pub system_file: Option<PathBuf>,
+    /// Tools, in an {"mcpServers": {...}} file
+    #[arg(long, env = "TURNKEEP_MCP_CONFIG", value_name = "FILE", requires = "model")]
+    pub mcp_config: Option<PathBuf>,
 }
 
 #[derive(Args)]

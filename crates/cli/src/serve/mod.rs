@@ -1,5 +1,6 @@
 //! `turnkeep serve`.
 
+mod agent;
 mod flags;
 
 pub use flags::Flags;
@@ -9,9 +10,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::io::IsTerminal;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
-use turnkeep::{EmbeddedOptions, EmbeddedStore, Engine};
-use turnkeep_agents::{Demo, Model, ModelAgent};
-use turnkeep_server::{Auth, Listener, Server};
+use turnkeep::{EmbeddedOptions, Engine};
+use turnkeep_agents::Demo;
+use turnkeep_server::{Auth, Listener, ObjectArtifacts, Server};
 
 pub async fn run(flags: Flags) -> Result<()> {
     let filter =
@@ -28,19 +29,24 @@ pub async fn run(flags: Flags) -> Result<()> {
     config.check()?;
     let listener = Listener::bind(flags.listen, &auth)
         .with_context(|| format!("cannot listen on {}", flags.listen))?;
-    let model = flags
-        .agent
-        .model
-        .as_deref()
-        .map(|name| Model::from_env(name, flags.agent.model_url.as_deref()));
-    let model = model.transpose()?;
+    let model = agent::model_agent(&flags.agent).await?;
     let options =
         EmbeddedOptions { segment_bytes: flags.segment_bytes as usize, ..Default::default() };
-    let store = EmbeddedStore::open_with(&flags.data, options)?;
-    let builder = match model {
-        Some(model) => Engine::builder(store, ModelAgent::new(model)),
-        None => Engine::builder(store, Demo::default()),
+    let store = flags.store.open(options).await?;
+    let mut builder = match model {
+        Some(model) => Engine::builder_shared(store, model),
+        None => Engine::builder_shared(store, Demo::default()),
     };
+    let under_data = flags
+        .store
+        .postgres
+        .is_none()
+        .then(|| flags.store.data.join("artifacts").display().to_string());
+    if let Some(location) = flags.artifacts.or(under_data) {
+        let opened = ObjectArtifacts::open(&location).await;
+        builder = builder
+            .artifacts(opened.with_context(|| format!("cannot keep artifacts in {location}"))?);
+    }
     let engine = builder.config(config).start().await?;
 
     let url = format!("http://{}", listener.address()?);

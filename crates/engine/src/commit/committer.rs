@@ -1,24 +1,19 @@
 //! Group commit: all that is pending on this node goes to the store as one batch, with one sync.
 
-use super::writer::{Flight, Writer};
+use super::pace::Pace;
+use super::queue::{Batch, Queue, Queued, Sender};
+use super::writer::{Ticket, Writer};
 use crate::node::Node;
 use crate::{Code, Error};
 use parking_lot::Mutex;
-use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 use turnkeep_store::{Commit, Outcome, StoreError, Write};
 
-/// Text alone starts a commit at most this often. After a quiet spell it starts one at once.
-const LINGER: Duration = Duration::from_millis(2);
-/// A batch stops growing here, so that no write waits behind an endless one.
-const MAX_BATCH_BYTES: usize = 4 << 20;
 const MAX_QUEUED_REQUESTS: usize = 65_536;
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
-
-type Reply = oneshot::Sender<Result<Outcome, StoreError>>;
 
 #[derive(Default)]
 pub struct Committer {
@@ -26,20 +21,7 @@ pub struct Committer {
     wake: Notify,
     /// Why the latest attempt at a commit failed.
     trouble: Mutex<Option<StoreError>>,
-}
-
-#[derive(Default)]
-struct Queue {
-    requests: VecDeque<(Write, Reply)>,
-    writers: VecDeque<Arc<Writer>>,
-    /// Somebody waits for the next commit.
-    urgent: bool,
-}
-
-/// Who gets the outcome of a write.
-enum Sender {
-    Request(Reply),
-    Writer(Arc<Writer>, Flight),
+    overloaded_until: Mutex<Option<Instant>>,
 }
 
 impl Committer {
@@ -57,20 +39,26 @@ impl Committer {
                 return Err(Error::new(Code::ResourceExhausted, "too many writes are waiting"));
             }
             queue.requests.push_back((write, reply));
-            queue.urgent = true;
         }
         self.wake.notify_one();
         Ok(outcome.await.unwrap_or_else(|_| Err(shut_down()))?)
     }
 
-    /// Queues a writer, if one is given, and cuts the linger short if `urgent`.
-    pub(super) fn request(&self, writer: Option<Arc<Writer>>, urgent: bool) {
+    /// Refuses a new turn while the ones that have been accepted are falling behind.
+    pub fn has_room(&self) -> Result<(), Error> {
+        match self.overloaded_until.lock().is_some_and(|until| Instant::now() < until) {
+            true => Err(Error::new(Code::ResourceExhausted, "this node is overloaded; try again")),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn enqueue(&self, writer: Arc<Writer>, ticket: Ticket, urgent: bool) {
         let mut queue = self.queue.lock();
-        let wake = queue.writers.is_empty() || (urgent && !queue.urgent);
-        queue.writers.extend(writer);
-        queue.urgent |= urgent;
+        let list = if urgent { &mut queue.urgent } else { &mut queue.lingering };
+        list.push_back(Queued { writer, ticket, since: Instant::now() });
+        let is_first = list.len() == 1;
         drop(queue);
-        if wake {
+        if is_first {
             self.wake.notify_one();
         }
     }
@@ -83,76 +71,63 @@ impl Committer {
 
     pub async fn run(node: Arc<Node>) {
         let this = &node.committer;
-        let mut not_before = Instant::now();
+        let mut pace = Pace::new(tokio::runtime::Handle::current().metrics().num_workers());
         for number in 1.. {
-            let (writes, senders) = this.next_batch(not_before).await;
-            not_before = Instant::now() + LINGER;
-            let commit = Arc::new(Commit { node: node.membership.id(), number, writes });
-            let outcomes = this.insist(&node, commit).await;
+            let (Batch { writes, senders, .. }, due) = this.next_batch(&pace).await;
+            let (count, sent) = (writes.len(), Instant::now());
+            pace.note_sent(sent);
+            let outcomes = this
+                .insist(&node, Arc::new(Commit { node: node.membership.id(), number, writes }))
+                .await;
+            metrics::histogram!("turnkeep_commit_seconds").record(sent.elapsed());
+            let mut deliveries = 0;
             for (index, sender) in senders.into_iter().enumerate() {
                 let outcome = outcomes.as_ref().map(|all| all[index]);
+                if let Ok(Outcome::Fenced) = outcome {
+                    metrics::counter!("turnkeep_fenced_writes_total").increment(1);
+                }
                 match sender {
                     Sender::Request(reply) => drop(reply.send(outcome.map_err(Clone::clone))),
-                    Sender::Writer(writer, flight) => writer.land(&node, flight, outcome.ok()),
+                    Sender::Writer(writer, flight) => {
+                        deliveries += writer.land(&node, flight, outcome.ok()).max(1)
+                    }
+                }
+            }
+            if let Some(until) = pace.note_landed(due, count, deliveries) {
+                *this.overloaded_until.lock() = Some(until);
+            }
+        }
+    }
+
+    /// The next batch, and when the oldest thing in it was due.
+    async fn next_batch(&self, pace: &Pace) -> (Batch, Instant) {
+        loop {
+            let now = Instant::now();
+            let (is_urgent, urgent_since, text_due) = {
+                let queue = self.queue.lock();
+                let text_due = queue.lingering.front().map(|oldest| pace.due(oldest.since));
+                (queue.is_urgent(), queue.urgent.front().map(|oldest| oldest.since), text_due)
+            };
+            match text_due {
+                None if !is_urgent => self.wake.notified().await,
+                Some(due) if !is_urgent && now < due => {
+                    _ = timeout_at(due, self.wake.notified()).await
+                }
+                _ => {
+                    let mut taken = self.queue.lock().take_due(now - pace.hold());
+                    let batch = taken.make_batch();
+                    if taken.is_urgent() {
+                        self.queue.lock().put_back(taken);
+                    }
+                    if !batch.writes.is_empty() {
+                        return (
+                            batch,
+                            [urgent_since, text_due].into_iter().flatten().fold(now, Instant::min),
+                        );
+                    }
                 }
             }
         }
-    }
-
-    async fn next_batch(&self, not_before: Instant) -> (Vec<Write>, Vec<Sender>) {
-        loop {
-            let (idle, urgent) = {
-                let queue = self.queue.lock();
-                (queue.requests.is_empty() && queue.writers.is_empty(), queue.urgent)
-            };
-            if idle {
-                self.wake.notified().await;
-            } else if !urgent && Instant::now() < not_before {
-                _ = timeout_at(not_before, self.wake.notified()).await;
-            } else if let Some(batch) = self.take_batch() {
-                return batch;
-            }
-        }
-    }
-
-    /// Requests go first, so that a stop never waits behind the turn that it stops. They fill at
-    /// most half of a batch, so that they never starve the turns either.
-    fn take_batch(&self) -> Option<(Vec<Write>, Vec<Sender>)> {
-        let Queue { mut requests, mut writers, .. } = std::mem::take(&mut *self.queue.lock());
-        let room = requests.len() + writers.len();
-        let (mut writes, mut senders) = (Vec::with_capacity(room), Vec::with_capacity(room));
-        let (mut sessions, mut names, mut bytes) = (BTreeSet::new(), BTreeSet::new(), 0);
-        let size =
-            |write: &Write| write.append.as_ref().map_or(0, |append| append.block.bytes.len());
-
-        for (write, reply) in std::mem::take(&mut requests) {
-            let is_first = bytes < MAX_BATCH_BYTES / 2
-                && sessions.insert(write.session)
-                && write.row().is_none_or(|row| names.insert(row.name.clone()));
-            if is_first {
-                bytes += size(&write);
-                writes.push(write);
-                senders.push(Sender::Request(reply));
-            } else {
-                requests.push_back((write, reply));
-            }
-        }
-        for writer in std::mem::take(&mut writers) {
-            if bytes >= MAX_BATCH_BYTES || sessions.contains(&writer.feed.turn().session) {
-                writers.push_back(writer);
-            } else if let Some((write, flight)) = writer.take_off() {
-                bytes += size(&write);
-                writes.push(write);
-                senders.push(Sender::Writer(writer, flight));
-            }
-        }
-        if !(requests.is_empty() && writers.is_empty()) {
-            let mut queue = self.queue.lock();
-            requests.append(&mut queue.requests);
-            writers.append(&mut queue.writers);
-            *queue = Queue { requests, writers, urgent: true };
-        }
-        (!writes.is_empty()).then_some((writes, senders))
     }
 
     /// Sends the same commit until its outcome is known. Giving up would leave every writer in it

@@ -1,6 +1,8 @@
 //! The way from memory to the store: a [`Writer`] for each driven turn, and one [`Committer`].
 
 mod committer;
+mod pace;
+mod queue;
 mod writer;
 
 pub use committer::Committer;

@@ -67,7 +67,8 @@ struct Pending {
     filling: Ticket,
     durable: Ticket,
     waiters: Vec<Waker>,
-    queued: bool,
+    /// Whether the committer knows of `filling`, and if so, whether as urgent.
+    queued: Option<bool>,
     /// A conflict is being resolved, and nothing may be sent before that.
     held: bool,
     closed: bool,
@@ -114,7 +115,7 @@ impl Writer {
             filling: Ticket(1),
             durable: Ticket(0),
             waiters: Vec::new(),
-            queued: false,
+            queued: None,
             held: false,
             closed: false,
         });
@@ -189,14 +190,17 @@ impl Writer {
         self.durable(Ticket(u64::MAX)).await.err().unwrap_or(Stopped)
     }
 
-    /// Takes all that is pending as one write.
-    pub(super) fn take_off(&self) -> Option<(Write, Flight)> {
+    /// Takes all that is pending as one write, unless `ticket` has gone already.
+    pub(super) fn take_off(&self, ticket: Ticket) -> Option<(Write, Flight)> {
         let mut pending = self.pending.lock();
-        pending.queued = false;
+        if pending.filling != ticket {
+            return None;
+        }
+        pending.queued = None;
         if pending.held || self.order() == Order::Quit {
             return None;
         }
-        let (records, ticket) = (pending.packer.take_records(), pending.filling);
+        let records = pending.packer.take_records();
         (pending.filling.0, pending.bytes) = (ticket.0 + 1, 0);
         let (mut write, mut revision) = (pending.session.write(Change::Keep), None);
         if pending.edits.is_empty() {
@@ -217,13 +221,13 @@ impl Writer {
         Some((write, Flight { records, entries, ticket, revision }))
     }
 
-    /// Takes the store's answer, or `None` if there will be none.
+    /// Takes the store's answer, or `None` if there will be none. Returns how many tails it woke.
     pub(super) fn land(
         self: Arc<Self>,
         node: &Arc<Node>,
         flight: Flight,
         outcome: Option<Outcome>,
-    ) {
+    ) -> usize {
         match (outcome, flight.revision) {
             (Some(Outcome::Applied), revision) => {
                 let mut pending = self.pending.lock();
@@ -233,10 +237,12 @@ impl Writer {
                 if let Some(revision) = revision {
                     pending.session = revision.session;
                 }
-                if let Err(error) = self.feed.extend(start, flight.records) {
+                let woken = self.feed.extend(start, flight.records).unwrap_or_else(|error| {
                     tracing::error!(%error, turn = %self.feed.turn(), "a feed lags behind its driver");
-                }
+                    0
+                });
                 pending.waiters.drain(..).for_each(Waker::wake);
+                return woken;
             }
             (Some(Outcome::Conflict), Some(revision)) => {
                 self.put_back(flight.records, *revision);
@@ -244,6 +250,7 @@ impl Writer {
             }
             _ => self.lose(),
         }
+        0
     }
 
     fn put_back(&self, records: Vec<Record>, mut revision: Revision) {
@@ -328,11 +335,11 @@ impl Draft<'_> {
 
     #[inline]
     fn request(mut self, urgent: bool) -> Ticket {
-        let (ticket, was_queued) = (self.pending.filling, self.pending.queued);
-        self.pending.queued = true;
-        drop(self.pending);
-        if urgent || !was_queued {
-            self.writer.committer.request((!was_queued).then(|| self.writer.clone()), urgent);
+        let (ticket, is_news) = (self.pending.filling, self.pending.queued < Some(urgent));
+        if is_news {
+            self.pending.queued = Some(urgent);
+            drop(self.pending);
+            self.writer.committer.enqueue(self.writer.clone(), ticket, urgent);
         }
         ticket
     }

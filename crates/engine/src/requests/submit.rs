@@ -122,6 +122,7 @@ impl Node {
         settled: Vec<Settled>,
     ) -> Result<Option<TurnStream>, Error> {
         let Submission { caller, name, .. } = request;
+        self.committer.has_room()?;
         let turn_permit = self.turn_quota.take(Some(caller))?;
         let tail_permit = self.tail_quota.take(Some(caller))?;
         let (now, me, watched) = (self.now(), self.membership.id(), !caller.is_worker());

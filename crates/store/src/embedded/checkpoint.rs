@@ -4,19 +4,15 @@ use super::format::{self, Meta};
 use super::ledger::Ledger;
 use super::overlay::Overlay;
 use super::tables::{Key, Table};
-use crate::StoreError;
+use crate::{StoreError, packed};
 use bytes::Bytes;
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use turnkeep_log::segment::Segments;
-use turnkeep_log::{Block, Chunk, Position, repack};
-use zstd::bulk::{Compressor, Decompressor};
-
-const ZSTD_LEVEL: i32 = 1;
+use turnkeep_log::{Block, Chunk, Position};
 
 /// The work that follows the end of a segment. It can be run again after a failure or a crash.
 pub struct Checkpoint {
@@ -72,15 +68,12 @@ impl Checkpoint {
     }
 
     fn packed_logs(&self) -> Result<BTreeMap<Key, Option<Bytes>>, StoreError> {
-        let mut compressor = Compressor::new(ZSTD_LEVEL).map_err(unavailable)?;
         let mut logs = BTreeMap::new();
         for (turn, blocks) in &self.overlay.logs {
             if !self.overlay.deleted.contains(&turn.session) {
                 let mut value = Vec::new();
                 encode_varint(blocks.start.0, &mut value);
-                value.extend(
-                    compressor.compress(&repack(&blocks.bytes)?.bytes).map_err(unavailable)?,
-                );
+                value.extend(packed::pack(&blocks.bytes)?);
                 logs.insert(format::chunk_key(*turn, blocks.end), Some(value.into()));
             }
         }
@@ -107,17 +100,8 @@ impl Checkpoint {
 
 /// Reads an entry of the logs table: its turn's number, and its chunk.
 pub fn unpack_chunk(key: &[u8], mut value: &[u8]) -> Result<(u32, Chunk), StoreError> {
-    thread_local! {
-        static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-    }
-    let damaged = || StoreError::Damaged("a chunk of a log does not decompress".into());
     let (turn, end) = format::parse_chunk_key(key)?;
     let start = Position(decode_varint(&mut value)?);
-    let size = zstd::zstd_safe::get_frame_content_size(value).ok().flatten().ok_or_else(damaged)?;
-    let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(value, size as usize));
-    let entries = end.0.checked_sub(start.0).ok_or_else(damaged)?;
-    Ok((
-        turn,
-        Chunk { start, block: Block { entries, bytes: bytes.map_err(|_| damaged())?.into() } },
-    ))
+    let block = Block { entries: end.0.saturating_sub(start.0), bytes: packed::unpack(value)? };
+    Ok((turn, Chunk { start, block }))
 }

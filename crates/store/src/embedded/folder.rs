@@ -28,6 +28,12 @@ fn refused(path: &Path, why: impl std::fmt::Display) -> StoreError {
     StoreError::Refused(format!("cannot use the data folder {}: {why}", path.display()))
 }
 
+pub fn require(path: &Path) -> Result<(), StoreError> {
+    fs::metadata(path.join(FORMAT))
+        .map(drop)
+        .map_err(|error| refused(path, format!("it holds no store ({error})")))
+}
+
 fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

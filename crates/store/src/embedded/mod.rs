@@ -6,7 +6,7 @@
 mod checkpoint;
 mod fjall_tables;
 mod folder;
-mod format;
+pub(crate) mod format;
 mod leases;
 mod ledger;
 mod overlay;
@@ -79,6 +79,11 @@ impl EmbeddedStore {
         let writer = Writer::recover(ledger.clone(), folder.segments(options.segment_bytes))?;
         folder.mark_complete()?;
         Ok(Self { ledger, writer: Executor::Threads(Threads::start(writer, folder)?) })
+    }
+
+    /// Refuses a folder that holds no store, where [`open`](Self::open) would make one.
+    pub fn require(folder: &Path) -> Result<(), StoreError> {
+        folder::require(folder)
     }
 
     /// A store that is gone with the process, for tests.

@@ -58,6 +58,13 @@ impl Drop for Threads {
     }
 }
 
+/// Lets tokens have the processor first. Only on Linux does this concern just the one thread.
+fn step_aside() {
+    if cfg!(target_os = "linux") {
+        _ = rustix::process::nice(5);
+    }
+}
+
 /// Runs each checkpoint on a thread of its own.
 #[derive(Default)]
 struct Background {
@@ -68,6 +75,7 @@ struct Background {
 impl Checkpoints for Background {
     fn start(&mut self, checkpoint: Checkpoint) {
         self.running = Some(thread::spawn(move || {
+            step_aside();
             let error = checkpoint.run().err()?;
             tracing::error!(%error, "a checkpoint failed; it is tried again when the segment is full");
             Some(checkpoint)

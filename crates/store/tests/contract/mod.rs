@@ -12,8 +12,8 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 /// `$make` gives a store, and something to keep alive beside it.
 #[macro_export]
 macro_rules! contract {
-    ($module:ident, $make:expr) => {
-        contract!($module, $make;
+    ($(#[$attribute:meta])? $module:ident, $make:expr) => {
+        $crate::contract!(@ [$(#[$attribute])?] $module, $make;
             a_log_reads_back_from_any_position,
             a_stale_epoch_is_fenced_and_does_not_fail_its_batch,
             a_wrong_position_or_revision_is_a_conflict,
@@ -26,14 +26,18 @@ macro_rules! contract {
             any_text_comes_back_unchanged
         );
     };
-    ($module:ident, $make:expr; $($case:ident),*) => {
+    (@ $attributes:tt $module:ident, $make:expr; $($case:ident),*) => {
         mod $module {
             use super::*;
-            $(#[tokio::test]
-            async fn $case() {
-                let (store, _keep) = $make;
-                contract::$case(contract::Client::join(std::sync::Arc::new(store)).await).await;
-            })*
+            $($crate::contract!(@case $attributes $case, $make);)*
+        }
+    };
+    (@case [$($attribute:tt)*] $case:ident, $make:expr) => {
+        #[tokio::test]
+        $($attribute)*
+        async fn $case() {
+            let (store, _keep) = $make;
+            contract::$case(contract::Client::join(std::sync::Arc::new(store)).await).await;
         }
     };
 }

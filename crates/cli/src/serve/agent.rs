@@ -1,0 +1,23 @@
+//! The model agent that the flags describe.
+
+use super::flags::AgentFlags;
+use crate::text_file;
+use anyhow::{Context, Result};
+use turnkeep_agents::{Model, ModelAgent, Tools};
+
+/// `None` if no model is named.
+pub async fn model_agent(flags: &AgentFlags) -> Result<Option<ModelAgent>> {
+    let Some(name) = &flags.model else { return Ok(None) };
+    let mut agent = ModelAgent::new(Model::from_env(name, flags.model_url.as_deref())?);
+    if let Some(prompt) =
+        flags.system_file.as_deref().map(text_file::read).transpose()?.or(flags.system.clone())
+    {
+        agent = agent.system(&prompt);
+    }
+    if let Some(path) = &flags.mcp_config {
+        let tools = Tools::connect(&text_file::read(path)?).await;
+        agent = agent
+            .tools(tools.with_context(|| format!("cannot use the MCP config {}", path.display()))?);
+    }
+    Ok(Some(agent))
+}

@@ -1,0 +1,41 @@
+//! The flags that name a store.
+
+use anyhow::Result;
+use clap::Args;
+use std::path::PathBuf;
+use std::sync::Arc;
+use turnkeep::{EmbeddedOptions, EmbeddedStore, PostgresStore, Store};
+
+#[derive(Args)]
+pub struct StoreFlags {
+    /// The folder of the embedded store
+    #[arg(long, env = "TURNKEEP_DATA", value_name = "DIR", default_value = "./turnkeep-data")]
+    pub data: PathBuf,
+    /// Use PostgreSQL instead
+    #[arg(
+        long,
+        env = "TURNKEEP_POSTGRES",
+        value_name = "URL",
+        hide_env_values = true,
+        hide_default_value = true
+    )]
+    pub postgres: Option<String>,
+}
+
+impl StoreFlags {
+    /// Opens the store, or makes it.
+    pub async fn open(&self, options: EmbeddedOptions) -> Result<Arc<dyn Store>> {
+        Ok(match &self.postgres {
+            Some(url) => Arc::new(PostgresStore::connect(url).await?),
+            None => Arc::new(EmbeddedStore::open_with(&self.data, options)?),
+        })
+    }
+
+    /// Opens a store that must be there already.
+    pub async fn open_existing(&self) -> Result<Arc<dyn Store>> {
+        if self.postgres.is_none() {
+            EmbeddedStore::require(&self.data)?;
+        }
+        self.open(EmbeddedOptions::default()).await
+    }
+}
