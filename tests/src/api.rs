@@ -102,7 +102,7 @@ impl Api {
     }
 
     pub async fn chat(&self, chat: impl Into<Chat>) -> Result<Events, Error> {
-        let Chat { request, idempotency_key, turn_id } = chat.into();
+        let Chat { request, idempotency_key, turn_id, .. } = chat.into();
         let headers = [("idempotency-key", idempotency_key), ("turnkeep-turn-id", turn_id)];
         let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
         if self.wire == Wire::Grpc {

@@ -37,7 +37,7 @@ pub async fn output(command: &mut Command) -> String {
 }
 
 /// Has `openssl` make `NAME.crt` and `NAME.key`, for `localhost`.
-pub fn certificate(mut openssl: std::process::Command, name: &str) -> std::process::Command {
+pub fn certificate(mut openssl: Command, name: &str) -> Command {
     openssl.args(
         "req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=DNS:localhost".split(' '),
     );

@@ -1,9 +1,13 @@
 //! All the tests from the outside, in one binary so that they link once.
 
+mod access;
 mod cards;
 mod cluster;
 mod failover;
+mod fixtures;
 mod kill;
+mod limits;
+mod operating;
 mod outside;
 mod postgres;
 mod protocol;

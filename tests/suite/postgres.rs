@@ -193,7 +193,7 @@ async fn a_wrong_url_or_a_weak_database_is_refused_plainly_and_without_the_passw
 async fn tls_checks_as_much_as_sslmode_asks() {
     let mut database = Postgres::start(&[]).await;
     for name in ["server", "other"] {
-        output(&mut certificate(database.command("openssl"), name).into()).await;
+        output(&mut certificate(database.command("openssl").into(), name)).await;
     }
     database.stop(Signal::SIGINT);
     database.boot(&["ssl=on", "ssl_cert_file=../server.crt", "ssl_key_file=../server.key"]).await;

@@ -2,7 +2,7 @@
 
 use crate::prose::PROSE;
 use crate::rows::median;
-use crate::schedule::{Schedule, now};
+use crate::schedule::{Schedule, now, sleep_until};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -104,6 +104,8 @@ async fn emit(plan: &Plan, out: Out) -> Result<usize, AgentError> {
                 sent = due.end;
                 send(turn, due).await?;
             }
+            // Real turns do not all end in the same instant, and the peers' streams never end.
+            sleep_until(schedule.end() + 1.0).await;
         }
         Plan::Steps { .. } => {}
     }

@@ -123,7 +123,7 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
     let mut running = start(system, turns).await?;
     let port = running.children[0].port;
     let starting_in = |each: f64| {
-        let start = now() + 0.4 + readers as f64 * each;
+        let start = now() + 0.6 + readers as f64 * each;
         Schedule { start, turns, rate, tokens: (rate * SECONDS) as usize }
     };
     // Our turns are told their schedule as their readers open them; a peer's producer, afterwards.
@@ -140,8 +140,8 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
         running.children.push(Child::role(&["producer", &serde_json::to_string(&orders)?]).await?);
     }
     let start = schedule.start;
-    ensure!(now() < start, "the readers were not ready in time");
-    sleep_until(start - 0.02).await;
+    ensure!(now() < start - 0.1, "the readers were not ready in time");
+    sleep_until(start - 0.25).await;
 
     let cpu = || running.children.iter().map(Child::cpu_seconds).sum::<Result<f64>>();
     let (cpu_before, mut connected) = (cpu()?, connected.into_iter());

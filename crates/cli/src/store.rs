@@ -7,10 +7,16 @@ use std::sync::Arc;
 use turnkeep::{EmbeddedOptions, EmbeddedStore, PostgresStore, Store};
 
 #[derive(Args)]
-pub struct StoreFlags {
+pub struct DataFlag {
     /// The folder of the embedded store
     #[arg(long, env = "TURNKEEP_DATA", value_name = "DIR", default_value = "./turnkeep-data")]
     pub data: PathBuf,
+}
+
+#[derive(Args)]
+pub struct StoreFlags {
+    #[command(flatten)]
+    pub folder: DataFlag,
     /// Use PostgreSQL instead
     #[arg(
         long,
@@ -27,14 +33,14 @@ impl StoreFlags {
     pub async fn open(&self, options: EmbeddedOptions) -> Result<Arc<dyn Store>> {
         Ok(match &self.postgres {
             Some(url) => Arc::new(PostgresStore::connect(url).await?),
-            None => Arc::new(EmbeddedStore::open_with(&self.data, options)?),
+            None => Arc::new(EmbeddedStore::open_with(&self.folder.data, options)?),
         })
     }
 
     /// Opens a store that must be there already.
     pub async fn open_existing(&self) -> Result<Arc<dyn Store>> {
         if self.postgres.is_none() {
-            EmbeddedStore::require(&self.data)?;
+            EmbeddedStore::require(&self.folder.data)?;
         }
         self.open(EmbeddedOptions::default()).await
     }

@@ -105,3 +105,14 @@ impl Authorizer for OwnerOnly {
         }
     }
 }
+
+/// Lets every caller do everything, for tools and for embedders who check access themselves.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllowAll;
+
+#[async_trait]
+impl Authorizer for AllowAll {
+    async fn allows(&self, _: Access<'_>) -> bool {
+        true
+    }
+}

@@ -30,6 +30,10 @@ impl Quota {
         Arc::new(Self { what, for_node, for_user, counts: Mutex::default() })
     }
 
+    pub fn taken(&self) -> usize {
+        self.counts.lock().all
+    }
+
     /// Without a caller, only the node's limit applies.
     pub fn take(self: &Arc<Self>, caller: Option<&Caller>) -> Result<Permit, Error> {
         let user = caller.filter(|caller| !caller.is_local()).map(Caller::requestor);

@@ -20,6 +20,8 @@ pub struct Config {
     pub on_crash: OnCrash,
     /// What a message does to a session that has a live turn.
     pub when_busy: WhenBusy,
+    /// How long an idle session is kept. `None`, the default, keeps it until it is deleted.
+    pub retention: Option<Duration>,
     /// Bounds on turns, requests and load.
     pub limits: Limits,
 }
@@ -63,6 +65,7 @@ impl Default for Config {
             orphan_after,
             on_crash,
             when_busy: WhenBusy::default(),
+            retention: None,
             limits: Limits::default(),
         }
     }
@@ -97,6 +100,11 @@ impl Config {
         let leases = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
         if !leases.contains(&self.lease) {
             return Err(Error::new(Code::InvalidArgument, "the lease must be from 100ms to 24h"));
+        }
+        if self.retention.is_some_and(|retention| retention.is_zero()) {
+            return Err(Error::invalid(
+                "a retention of zero would delete everything; leave it unset to keep sessions",
+            ));
         }
         Ok(())
     }

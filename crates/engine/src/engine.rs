@@ -129,6 +129,26 @@ impl Engine {
         self.0.get(caller, &SessionName::parse(name)?).await
     }
 
+    /// A session without its history, which is cheap enough to poll.
+    pub async fn session_status(
+        &self,
+        caller: &Caller,
+        name: &str,
+    ) -> Result<AssistantSession, Error> {
+        self.0.status(caller, &SessionName::parse(name)?).await
+    }
+
+    /// The records of the turn with this number, or of the latest: its steps, retries, retractions
+    /// and handoffs, and each delta with its time.
+    pub async fn inspect(
+        &self,
+        caller: &Caller,
+        name: &str,
+        turn: Option<u32>,
+    ) -> Result<serde_json::Value, Error> {
+        self.0.inspect(caller, &SessionName::parse(name)?, turn).await
+    }
+
     /// A session's turns, with what the API's history leaves out: usage and private notes.
     pub async fn turns(&self, caller: &Caller, name: &str) -> Result<Vec<PastTurn>, Error> {
         let session =
@@ -168,6 +188,17 @@ impl Engine {
     /// Whether this node can take on turns, and if not, why.
     pub fn ready(&self) -> Result<(), Error> {
         self.0.ready()
+    }
+
+    /// Reports this node's live turns and tails to the `metrics` recorder. Call it before a scrape.
+    pub fn record_gauges(&self) {
+        let drivers = self.0.turns.drivers();
+        let running =
+            drivers.iter().filter(|writer| writer.session(|it| self.0.is_attended(it))).count();
+        metrics::gauge!("turnkeep_live_turns", "status" => "RUNNING").set(running as f64);
+        metrics::gauge!("turnkeep_live_turns", "status" => "DISCONNECTED")
+            .set((drivers.len() - running) as f64);
+        metrics::gauge!("turnkeep_tails").set(self.0.tail_quota.taken() as f64);
     }
 
     /// Lets running steps finish for up to [`Config::drain`], parks every turn for another node,

@@ -46,7 +46,7 @@ mod stream;
 mod turns;
 mod upkeep;
 
-pub use access::{Access, Action, Authorizer, Caller, OwnerOnly};
+pub use access::{Access, Action, AllowAll, Authorizer, Caller, OwnerOnly};
 pub use agent::{
     Agent, AgentError, Answer, ArtifactWriter, Branch, Call, Card, Operation, OperationEnd, Out,
     Outcome, Retry, Turn,
@@ -62,7 +62,7 @@ pub use requests::Chat;
 pub use stream::TurnStream;
 pub use turnkeep_hub::Format;
 pub use turnkeep_lease::OnCrash;
-pub use turnkeep_log::record::{Input, Usage};
+pub use turnkeep_log::record::{Input, PastEffect, Usage};
 pub use turnkeep_log::{Clock, Time, TurnId};
 pub use turnkeep_proto::{self as proto, ChatRequest, ClientCapability, Code, Event, Payload};
 pub use turnkeep_snapshot::{Artifact, CardState, Part, PastTurn, View, card_states};

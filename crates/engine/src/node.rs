@@ -78,9 +78,7 @@ impl Node {
 
     pub fn new_session(&self, name: SessionName, caller: &Caller) -> Session {
         let now = self.now();
-        // The counter orders the sessions of one millisecond.
-        let order = now.millis() << 16 | u64::from(self.sessions_made.fetch_add(1, Relaxed));
-        let id = SessionId(u128::from(order) << 64 | u128::from(self.host.random()));
+        let id = SessionId::new(now, self.sessions_made.fetch_add(1, Relaxed), self.host.random());
         Session::new(id, name, caller.requestor(), now)
     }
 

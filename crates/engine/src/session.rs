@@ -102,7 +102,7 @@ pub struct IssuedRow {
     pub handle: String,
 }
 
-/// A row that points to a turn: the one that an idempotency key opened, that settled a wait, or
+/// A row that points to a turn: the one that an idempotency key or a message opened, that settled a wait, or
 /// that holds an artifact.
 #[derive(Clone, PartialEq, Message)]
 pub struct TurnRow {
@@ -121,6 +121,7 @@ pub enum RowKey<'a> {
     Issued(&'a str),
     Settled(&'a str),
     Artifact(&'a str),
+    Message(&'a str),
 }
 
 impl RowKey<'_> {
@@ -130,6 +131,7 @@ impl RowKey<'_> {
             Self::Issued(id) => format!("issued/{id}"),
             Self::Settled(id) => format!("settled/{id}"),
             Self::Artifact(id) => format!("artifact/{id}"),
+            Self::Message(id) => format!("message/{id}"),
         }
     }
 

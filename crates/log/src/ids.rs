@@ -8,6 +8,13 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u128);
 
+impl SessionId {
+    /// `counter` orders the sessions of one millisecond.
+    pub fn new(created: crate::Time, counter: u16, random: u64) -> Self {
+        Self(u128::from(created.millis() << 16 | u64::from(counter)) << 64 | u128::from(random))
+    }
+}
+
 impl fmt::Display for SessionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", self.0)

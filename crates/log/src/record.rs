@@ -176,6 +176,37 @@ pub struct Opened {
     /// The cards and operations of the paused run that this request settled.
     #[prost(message, repeated, tag = "3")]
     pub settled: Vec<Settled>,
+    /// The client's own id for its message.
+    #[prost(string, tag = "4")]
+    pub message_id: String,
+    /// The turns that this one takes the place of, if its message is an edit or a second try.
+    #[prost(message, optional, tag = "5")]
+    pub superseded: Option<Superseded>,
+}
+
+/// Turns that have left history and the prompt.
+#[derive(Clone, PartialEq, Message)]
+pub struct Superseded {
+    /// The first. The last is the one before the turn that supersedes them.
+    #[prost(uint32, tag = "1")]
+    pub first_turn: u32,
+    /// The effects that they had, which nothing takes back.
+    #[prost(message, repeated, tag = "2")]
+    pub effects: Vec<PastEffect>,
+}
+
+/// An effect that has happened, or may have.
+#[derive(Clone, PartialEq, Message)]
+pub struct PastEffect {
+    /// Its name.
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// Whether it is known to have happened.
+    #[prost(bool, tag = "2")]
+    pub done: bool,
+    /// The arguments of the tool call that its branch showed just before it, as JSON, if there was one.
+    #[prost(string, tag = "3")]
+    pub arguments: String,
 }
 
 /// The end of a wait for a card or an operation.
@@ -187,6 +218,13 @@ pub struct Settled {
     /// How it ended.
     #[prost(enumeration = "Verdict", tag = "2")]
     pub verdict: i32,
+}
+
+impl Settled {
+    /// Whether this approves a card.
+    pub fn is_approval(&self) -> bool {
+        self.verdict() == Verdict::Approved
+    }
 }
 
 /// How a wait ended.

@@ -1,5 +1,6 @@
 //! A turn's stream as a response body.
 
+use crate::budget::UNREAD_EVENTS;
 use crate::request::{Call, TURN_ID};
 use crate::{Identity, compress};
 use axum::body::Body;
@@ -14,7 +15,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 use tokio::time::{Instant, Sleep, sleep_until};
 use turnkeep::proto::Status;
-use turnkeep::{Code, Event, Format, Payload, TurnStream};
+use turnkeep::{Code, Error, Event, Format, Payload, TurnStream};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
@@ -122,6 +123,12 @@ impl Frames {
         let Framing { opening, closing, .. } = *framing;
         Self { events: Some(events), framing, opening, closing, pulse: Pulse::new(identity) }
     }
+
+    /// What is ready at once, as a snapshot is. Its size can still decide the response.
+    pub fn first(&mut self) -> Result<Option<Bytes>, Error> {
+        let Some(Some(Ok(first))) = self.next().now_or_never() else { return Ok(None) };
+        UNREAD_EVENTS.admit(first.len()).map(|()| Some(first))
+    }
 }
 
 impl Stream for Frames {
@@ -156,30 +163,34 @@ impl Stream for Frames {
             bytes = [&[opening], &bytes[1..]].concat().into();
         }
         this.pulse.note_sent();
-        Poll::Ready(Some(Ok(bytes)))
+        Poll::Ready(Some(Ok(UNREAD_EVENTS.count(bytes))))
     }
 }
 
-pub fn respond(events: TurnStream, framing: &'static Framing, call: &Call) -> Response {
+pub fn respond(
+    events: TurnStream,
+    framing: &'static Framing,
+    call: &Call,
+) -> Result<Response, Error> {
     let turn = events.turn_id();
     let mut frames = Frames::new(events, framing, &call.identity);
-    // A snapshot is ready at once, so its size can decide the response's encoding.
-    let first = frames.next().now_or_never().flatten();
+    let first = frames.first()?;
     let is_large = |first: &&Bytes| first.len() >= compress::WORTHWHILE_BYTES;
-    let large =
-        first.iter().flatten().find(is_large).filter(|_| compress::is_accepted(&call.headers));
+    let large = first.as_ref().filter(is_large).filter(|_| compress::is_accepted(&call.headers));
     let Some(Ok(compressed)) = large.map(|first| compress::begin(first)) else {
-        return unbuffered(
-            Body::from_stream(iter(first).chain(frames)),
+        return Ok(unbuffered(
+            Body::from_stream(iter(first.map(Ok)).chain(frames)),
             framing.content_type,
             turn,
-        );
+        ));
     };
-    let rest = frames.map_ok(|piece| compress::raw_blocks(&piece));
-    let body = iter([Ok(compressed)]).chain(rest).chain(iter([Ok(compress::END.into())]));
+    let rest = frames.map_ok(|piece| UNREAD_EVENTS.count(compress::raw_blocks(&piece)));
+    let body = iter([Ok(UNREAD_EVENTS.count(compressed))])
+        .chain(rest)
+        .chain(iter([Ok(compress::END.into())]));
     let mut response = unbuffered(Body::from_stream(body), framing.content_type, turn);
     response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("zstd"));
-    response
+    Ok(response)
 }
 
 /// A response with the headers that stop proxies from holding a stream back.

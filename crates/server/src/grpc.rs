@@ -1,8 +1,9 @@
 //! The gRPC routes. They share a port, a guard and an encoding cache with REST.
 
 use crate::Identity;
+use crate::body::MAX_BODY_BYTES;
 use crate::framing::{Frames, Framing, unbuffered};
-use crate::request::{MAX_BODY_BYTES, TIME_TO_SEND_BODY, chat};
+use crate::request::chat;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -130,28 +131,22 @@ async fn stream_chat(
     body: Body,
 ) -> Response {
     let open = async {
-        engine.chat(&identity.caller, chat(read(body, MAX_BODY_BYTES).await?, &headers)).await
+        let events = engine
+            .chat(&identity.caller, chat(read(body, MAX_BODY_BYTES).await?, &headers))
+            .await?;
+        let (turn, mut frames) = (events.turn_id(), Frames::new(events, &GRPC, &identity));
+        Ok(succeed(turn, stream::iter(frames.first()?.map(Ok)).chain(frames)))
     };
-    open.await.map_or_else(refuse, |events| {
-        succeed(events.turn_id(), Frames::new(events, &GRPC, &identity))
-    })
+    open.await.unwrap_or_else(refuse)
 }
 
 async fn read<T: Message + Default + 'static>(body: Body, limit: usize) -> Result<T, Error> {
+    let bytes = crate::body::read(body, limit).await.map_err(|refusal| refusal.error)?;
     let decoder = ProstCodec::<(), T>::default().decoder();
-    let mut messages = Streaming::new_request(decoder, body, None, Some(limit));
-    match tokio::time::timeout(TIME_TO_SEND_BODY, messages.message()).await {
-        Ok(Ok(Some(message))) => Ok(message),
-        Ok(Ok(None)) => Err(Error::new(Code::InvalidArgument, "the request has no message")),
-        Ok(Err(status)) if status.code() == tonic::Code::Unimplemented => {
-            Err(Error::new(Code::Unimplemented, status.message()))
-        }
-        Ok(Err(status)) => Err(Error::new(Code::InvalidArgument, status.message())),
-        Err(_) => Err(Error::new(
-            Code::DeadlineExceeded,
-            format!("the limit is {TIME_TO_SEND_BODY:?} to send a message"),
-        )),
-    }
+    let message =
+        Streaming::new_request(decoder, Body::from(bytes), None, Some(limit)).message().await;
+    let message = message.map_err(|status| Error::new(Code::InvalidArgument, status.message()))?;
+    message.ok_or_else(|| Error::new(Code::InvalidArgument, "the request has no message"))
 }
 
 /// A message with gRPC's prefix: no compression, and its length.

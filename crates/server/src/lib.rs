@@ -14,23 +14,35 @@
 //! ```
 #![allow(clippy::disallowed_methods, reason = "transports run outside the simulation")]
 
+mod ai_sdk;
 #[cfg(feature = "artifacts")]
 mod artifacts;
 mod auth;
+mod body;
+mod budget;
 mod compress;
+mod console;
 mod error;
 mod framing;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod guard;
+#[cfg(feature = "jwt")]
+mod jwt;
 mod listen;
 mod request;
 mod rest;
 mod server;
+#[cfg(feature = "tls")]
+mod tls;
 
 #[cfg(feature = "artifacts")]
 pub use artifacts::ObjectArtifacts;
 pub use auth::{Auth, Authenticator, Identity};
 pub use guard::Origin;
+#[cfg(feature = "jwt")]
+pub use jwt::Jwt;
 pub use listen::Listener;
 pub use server::Server;
+#[cfg(feature = "tls")]
+pub use tls::Tls;

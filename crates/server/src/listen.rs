@@ -2,6 +2,7 @@
 
 use crate::Server;
 use axum::Router;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -9,8 +10,11 @@ use hyper_util::service::TowerToHyperService;
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 
@@ -19,10 +23,15 @@ const TIME_TO_SEND_HEADERS: Duration = Duration::from_secs(30);
 const TIME_TO_READ: Duration = Duration::from_secs(60);
 /// How long a shutdown waits for clients to read their `handoff`.
 const LAST_BYTES: Duration = Duration::from_secs(2);
+const MAX_HEADER_BYTES: usize = 64 << 10;
 const BACKLOG: u32 = 8192;
 
 /// A bound port, with the socket settings that streams need.
-pub struct Listener(TcpListener);
+pub struct Listener {
+    socket: TcpListener,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::Tls>,
+}
 
 impl Listener {
     /// Binds `address`. Without authentication, only a loopback address is allowed.
@@ -35,12 +44,22 @@ impl Listener {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        socket.listen(BACKLOG).map(Self)
+        Ok(Self {
+            socket: socket.listen(BACKLOG)?,
+            #[cfg(feature = "tls")]
+            tls: None,
+        })
+    }
+
+    /// Speaks TLS, if a certificate is given.
+    #[cfg(feature = "tls")]
+    pub fn with_tls(self, tls: Option<crate::Tls>) -> Self {
+        Self { tls, ..self }
     }
 
     /// The address, with the port that was chosen if 0 was asked for.
     pub fn address(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+        self.socket.local_addr()
     }
 
     /// Serves [`Server::app`] until `stop`, and then shuts the engine down: its turns are parked
@@ -48,19 +67,19 @@ impl Listener {
     pub async fn serve(self, server: Server, stop: impl Future<Output = ()>) {
         let (app, connections) = (server.app(), GracefulShutdown::new());
         let mut http = Builder::new(TokioExecutor::new());
-        http.http1().timer(TokioTimer::new()).header_read_timeout(TIME_TO_SEND_HEADERS);
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(TIME_TO_SEND_HEADERS)
+            .max_buf_size(MAX_HEADER_BYTES);
         http.http2().timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(15));
         let http = Arc::new(http);
         let accept = async {
             loop {
-                match self.0.accept().await {
+                match self.socket.accept().await {
                     Ok((socket, _)) => {
-                        tokio::spawn(connection(
-                            socket,
-                            http.clone(),
-                            app.clone(),
-                            connections.watcher(),
-                        ));
+                        let (http, app, watcher) =
+                            (http.clone(), app.clone(), connections.watcher());
+                        self.spawn(socket, Connection { http, app, watcher });
                     }
                     Err(error) => {
                         tracing::warn!(%error, "a connection cannot be accepted");
@@ -77,19 +96,47 @@ impl Listener {
         drop(self);
         _ = timeout(LAST_BYTES, connections.shutdown()).await;
     }
+
+    fn spawn(&self, socket: TcpStream, connection: Connection) {
+        if let Err(error) = tune(&socket) {
+            tracing::debug!(%error, "a socket cannot be set up");
+        }
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            let handshake = timeout(TIME_TO_SEND_HEADERS, tls.0.accept(socket));
+            tokio::spawn(async move {
+                if let Ok(Ok(socket)) = Box::pin(handshake).await {
+                    connection.serve(socket).await;
+                }
+            });
+            return;
+        }
+        tokio::spawn(connection.serve(socket));
+    }
 }
 
-async fn connection(
-    socket: TcpStream,
+struct Connection {
     http: Arc<Builder<TokioExecutor>>,
     app: Router,
     watcher: Watcher,
-) {
-    if let Err(error) = tune(&socket) {
-        tracing::debug!(%error, "a socket cannot be set up");
+}
+
+impl Connection {
+    async fn serve(self, socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        // hyper's own time-out begins only once it knows that this is HTTP/1.
+        let (app, has_asked) =
+            (TowerToHyperService::new(self.app), Arc::new(AtomicBool::new(false)));
+        let flag = has_asked.clone();
+        let service = service_fn(move |request| {
+            flag.store(true, Relaxed);
+            app.call(request)
+        });
+        let mut served =
+            pin!(self.watcher.watch(self.http.serve_connection(TokioIo::new(socket), service)));
+        if timeout(TIME_TO_SEND_HEADERS, &mut served).await.is_err() && has_asked.load(Relaxed) {
+            _ = served.await;
+        }
     }
-    let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(app));
-    _ = watcher.watch(connection).await;
 }
 
 fn tune(socket: &TcpStream) -> io::Result<()> {

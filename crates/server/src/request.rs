@@ -1,20 +1,15 @@
 //! Reading a REST request: its query, its headers and its body.
 
-use crate::Identity;
 use crate::error::ApiError;
+use crate::{Identity, body};
 use axum::body::Body;
 use axum::extract::{FromRequest, Request};
-use axum::http::{HeaderMap, StatusCode, header};
-use futures_util::StreamExt;
-use hyper::body::Body as _;
+use axum::http::{HeaderMap, header};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use std::time::Duration;
 use turnkeep::proto::from_json;
 use turnkeep::{Chat, ChatRequest, Code};
 
-pub const MAX_BODY_BYTES: usize = 8 << 20;
-pub const TIME_TO_SEND_BODY: Duration = Duration::from_secs(60);
 pub const TURN_ID: &str = "turnkeep-turn-id";
 
 /// The parameters that Google's clients may add to any request.
@@ -87,37 +82,16 @@ impl Call {
     /// The body as a message. No body is the empty message.
     pub async fn body<T: DeserializeOwned + Default>(&mut self) -> Result<T, ApiError> {
         self.no_query()?;
-        match self.bytes().await? {
+        let bytes = self.raw_bytes().await?;
+        body::check_values(&bytes)?;
+        match bytes {
             bytes if bytes.trim_ascii().is_empty() => Ok(T::default()),
             bytes => from_json(&bytes).map_err(ApiError::invalid),
         }
     }
 
-    pub async fn bytes(&mut self) -> Result<Vec<u8>, ApiError> {
-        let too_large = || {
-            let error = ApiError::invalid(format!("the limit is {MAX_BODY_BYTES} bytes in a body"));
-            error.with_status(StatusCode::PAYLOAD_TOO_LARGE)
-        };
-        if self.body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-            return Err(too_large());
-        }
-        let (mut pieces, mut bytes) =
-            (std::mem::take(&mut self.body).into_data_stream(), Vec::new());
-        let read = async {
-            while let Some(piece) = pieces.next().await {
-                let piece = piece.map_err(|_| ApiError::invalid("the body was cut off"))?;
-                if bytes.len() + piece.len() > MAX_BODY_BYTES {
-                    return Err(too_large());
-                }
-                bytes.extend_from_slice(&piece);
-            }
-            Ok(bytes)
-        };
-        tokio::time::timeout(TIME_TO_SEND_BODY, read).await.unwrap_or_else(|_| {
-            let message = format!("the limit is {TIME_TO_SEND_BODY:?} to send a body");
-            Err(ApiError::new(Code::DeadlineExceeded, message)
-                .with_status(StatusCode::REQUEST_TIMEOUT))
-        })
+    pub async fn raw_bytes(&mut self) -> Result<Vec<u8>, ApiError> {
+        body::read(std::mem::take(&mut self.body), body::MAX_BODY_BYTES).await
     }
 }
 
@@ -126,5 +100,5 @@ pub fn chat(request: ChatRequest, headers: &HeaderMap) -> Chat {
     let text =
         |name| headers.get(name).map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
     let turn_id = text(TURN_ID).filter(|id| !id.is_empty());
-    Chat { request, idempotency_key: text("idempotency-key"), turn_id }
+    Chat { idempotency_key: text("idempotency-key"), turn_id, ..request.into() }
 }

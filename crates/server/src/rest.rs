@@ -63,10 +63,24 @@ async fn list(State(engine): State<Engine>, ids: Ids, mut call: Call) -> Reply {
     Ok(Json(engine.list_sessions(&call.identity.caller, request).await?).into_response())
 }
 
-async fn read(State(engine): State<Engine>, ids: Ids, call: Call) -> Reply {
+async fn read(State(engine): State<Engine>, ids: Ids, mut call: Call) -> Reply {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Which {
+        turn: Option<String>,
+    }
+    let (name, _) = name(ids, &SESSION)?;
+    if let Some(name) = name.strip_suffix(":inspect") {
+        let turn = call.query::<Which>()?.turn.map(|number| number.parse()).transpose();
+        let turn = turn.map_err(|_| ApiError::invalid("`turn` must be a turn's number"))?;
+        return Ok(Json(engine.inspect(&call.identity.caller, name, turn).await?).into_response());
+    }
     call.no_query()?;
-    Ok(Json(engine.get_session(&call.identity.caller, &name(ids, &SESSION)?.0).await?)
-        .into_response())
+    let session = match name.strip_suffix(":status") {
+        Some(name) => engine.session_status(&call.identity.caller, name).await,
+        None => engine.get_session(&call.identity.caller, &name).await,
+    };
+    Ok(Json(session?).into_response())
 }
 
 async fn delete(State(engine): State<Engine>, ids: Ids, call: Call) -> Reply {
@@ -80,7 +94,7 @@ async fn custom_method(State(engine): State<Engine>, ids: Ids, mut call: Call) -
         Some((name, "streamChatAiAssistant")) => {
             let request = ChatRequest { name: name.to_owned(), ..call.body().await? };
             let events = engine.chat(&call.identity.caller, chat(request, &call.headers)).await?;
-            Ok(respond(events, if call.wants_sse { &SSE } else { &JSON_ARRAY }, &call))
+            Ok(respond(events, if call.wants_sse { &SSE } else { &JSON_ARRAY }, &call)?)
         }
         Some((name, "cancelAssistantTurn")) => {
             let request =

@@ -5,6 +5,7 @@ use crate::guard::{Guard, admit};
 use crate::request::TURN_ID;
 use crate::{Auth, Origin, rest};
 use axum::Router;
+use axum::extract::State;
 use axum::http::{HeaderName, Method, StatusCode, header};
 use axum::routing::{MethodRouter, get};
 use std::sync::Arc;
@@ -18,18 +19,25 @@ pub struct Server {
     pub(crate) engine: Engine,
     pub(crate) auth: Auth,
     origins: Vec<Origin>,
+    metrics: Option<Arc<dyn Fn() -> String + Send + Sync>>,
 }
 
 impl Server {
     /// Serves `engine` to the callers that `auth` lets in.
     pub fn new(engine: Engine, auth: Auth) -> Self {
-        Self { engine, auth, origins: Vec::new() }
+        Self { engine, auth, origins: Vec::new(), metrics: None }
     }
 
     /// Lets pages from these origins call the API.
     pub fn allow_origins(mut self, origins: impl IntoIterator<Item = Origin>) -> Self {
         self.origins.extend(origins);
         self
+    }
+
+    /// Serves what `render` returns at `/metrics`, to any authenticated caller. The engine reports
+    /// to the `metrics` crate's global recorder.
+    pub fn metrics(self, render: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        Self { metrics: Some(Arc::new(render)), ..self }
     }
 
     /// The API's routes and nothing else, to merge into your own router.
@@ -40,7 +48,8 @@ impl Server {
             error.with_status(StatusCode::METHOD_NOT_ALLOWED)
         };
         let guard = Arc::new(Guard { auth: self.auth.clone(), origins: self.origins.clone() });
-        let router = routes()
+        let router = self
+            .routes()
             .into_iter()
             .fold(Router::new(), |all, (path, methods)| {
                 all.route(&path, methods.fallback(wrong_method))
@@ -51,16 +60,16 @@ impl Server {
     }
 
     /// The paths of [`router`](Self::router), in axum's notation.
-    pub fn paths() -> Vec<String> {
-        routes().into_iter().map(|(path, _)| path).collect()
+    pub fn paths(&self) -> Vec<String> {
+        self.routes().into_iter().map(|(path, _)| path).collect()
     }
 
-    /// A whole application: the API, `/healthz` and `/readyz`.
+    /// A whole application: the API, the console, `/healthz` and `/readyz`.
     pub fn app(&self) -> Router {
         let engine = self.engine.clone();
         let ready =
             move || std::future::ready(engine.ready().map(|()| "ready\n").map_err(ApiError::from));
-        let app = self.router();
+        let app = self.router().merge(crate::console::router());
         #[cfg(feature = "grpc")]
         let app = app.merge(crate::grpc::health(self.engine.clone()));
         app.route("/healthz", get(|| async { "ok\n" })).route("/readyz", get(ready)).fallback(
@@ -71,6 +80,22 @@ impl Server {
         )
     }
 
+    /// Every guarded path with its methods.
+    fn routes(&self) -> Vec<(String, MethodRouter<Engine>)> {
+        let mut routes = rest::routes();
+        routes.extend(crate::ai_sdk::routes());
+        #[cfg(feature = "grpc")]
+        routes.extend(crate::grpc::routes());
+        if let Some(render) = self.metrics.clone() {
+            let scrape = async move |State(engine): State<Engine>| {
+                engine.record_gauges();
+                render()
+            };
+            routes.push(("/metrics".into(), get(scrape)));
+        }
+        routes
+    }
+
     fn cors(&self) -> CorsLayer {
         CorsLayer::new()
             .allow_origin(AllowOrigin::list(self.origins.iter().map(|origin| origin.0.clone())))
@@ -79,12 +104,4 @@ impl Server {
             .expose_headers([HeaderName::from_static(TURN_ID), header::RETRY_AFTER])
             .max_age(Duration::from_secs(3600))
     }
-}
-
-/// Every guarded path with its methods.
-fn routes() -> Vec<(String, MethodRouter<Engine>)> {
-    let routes = rest::routes().into_iter();
-    #[cfg(feature = "grpc")]
-    let routes = routes.chain(crate::grpc::routes());
-    routes.collect()
 }

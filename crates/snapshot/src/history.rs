@@ -4,9 +4,11 @@ use crate::timeline::{Body, Timeline};
 use crate::{Part, View};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
-use turnkeep_log::record::{Input, Note, Origin, Settled, StepEnd, StepKind, Usage};
+use turnkeep_log::record::{
+    Input, Note, Origin, PastEffect, Settled, StepEnd, StepKind, Superseded, Usage,
+};
 use turnkeep_log::{Entry, Record, Time, TurnId};
-use turnkeep_proto::AssistantMessage;
+use turnkeep_proto::{AssistantMessage, Payload};
 
 /// What was said and done in one turn.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,8 +29,12 @@ pub struct PastTurn {
     pub part_times: Vec<Time>,
     /// Whether it ended with its run waiting for a card or an operation.
     pub paused: bool,
-    /// The names of effects that may have happened, or may yet.
-    pub unknown_effects: Vec<String>,
+    /// The effects that have happened, and those that may have, or may yet.
+    pub effects: Vec<PastEffect>,
+    /// The client's own id for its message, if it gave one.
+    pub message_id: String,
+    /// The turns that it takes the place of.
+    pub superseded: Option<Superseded>,
     /// What each attempt cost, the retracted ones too.
     pub usage: Vec<Usage>,
     /// The messages that the session was created with. Only turn 0 has them, and nothing else.
@@ -48,7 +54,9 @@ impl PastTurn {
             view: View::default(),
             part_times: Vec::new(),
             paused: false,
-            unknown_effects: Vec::new(),
+            effects: Vec::new(),
+            message_id: String::new(),
+            superseded: None,
             usage: Vec::new(),
             seeds: Vec::new(),
             notes: Vec::new(),
@@ -76,28 +84,46 @@ impl PastTurn {
 
     fn take_unstreamed(&mut self, records: &mut [Record]) {
         let mut running_effects = BTreeMap::new();
-        let mut usage = BTreeMap::new();
+        let (mut usage, mut calls) = (BTreeMap::new(), BTreeMap::new());
         let step = |origin: &Origin| (origin.branch.clone(), origin.step);
         for entry in records.iter_mut().filter_map(|record| record.entry.as_mut()) {
             match entry {
                 Entry::Opened(opened) => {
                     self.input = std::mem::take(&mut opened.input);
                     self.settled = std::mem::take(&mut opened.settled);
+                    self.message_id = std::mem::take(&mut opened.message_id);
+                    self.superseded = opened.superseded.take();
+                }
+                Entry::Event(emitted) => {
+                    if let Some(Payload::ToolCall(call)) = &emitted.event.event {
+                        calls.insert(step(&emitted.origin), &call.args);
+                    }
                 }
                 Entry::StepStarted(started) => {
                     if let StepKind::Effect | StepKind::IdempotentEffect = started.kind() {
-                        running_effects.insert(step(&started.origin), started.name.clone());
+                        let arguments = calls
+                            .get(&step(&started.origin))
+                            .and_then(|arguments| arguments.as_ref());
+                        let arguments =
+                            arguments.map(|it| it.to_json().to_string()).unwrap_or_default();
+                        running_effects.insert(
+                            step(&started.origin),
+                            PastEffect { name: started.name.clone(), done: false, arguments },
+                        );
                     }
                 }
                 Entry::StepFinished(finished) if finished.end() != StepEnd::Retrying => {
-                    let name = running_effects.remove(&step(&finished.origin));
-                    self.unknown_effects
-                        .extend(name.filter(|_| finished.end() == StepEnd::Unknown));
+                    let effect = running_effects
+                        .remove(&step(&finished.origin))
+                        .filter(|_| finished.end() != StepEnd::Failed);
+                    self.effects.extend(
+                        effect.map(|it| PastEffect { done: finished.end() == StepEnd::Done, ..it }),
+                    );
                 }
                 Entry::Retracted(attempt) => self.notes.retain(|note| note.origin != *attempt),
                 Entry::Sealed(sealed) => {
                     self.paused = sealed.paused;
-                    self.unknown_effects.extend(std::mem::take(&mut running_effects).into_values());
+                    self.effects.extend(std::mem::take(&mut running_effects).into_values());
                 }
                 Entry::Note(note) => self.notes.push(note.clone()),
                 Entry::Usage(cost) => drop(usage.insert(cost.origin.clone(), cost.clone())),
@@ -106,6 +132,16 @@ impl PastTurn {
             }
         }
         self.usage = usage.into_values().collect();
+    }
+
+    /// Removes from `turns`, which are in order, those that a later one supersedes.
+    pub fn drop_superseded(turns: &mut Vec<Self>) {
+        for turn in std::mem::take(turns) {
+            let first =
+                turn.superseded.as_ref().map_or(u32::MAX, |superseded| superseded.first_turn);
+            turns.truncate(turns.partition_point(|earlier| earlier.id.number < first));
+            turns.push(turn);
+        }
     }
 
     /// The private notes written under `key`, oldest first. One of another shape is passed over.

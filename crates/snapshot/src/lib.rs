@@ -22,12 +22,14 @@
 //! ```
 
 mod history;
+mod inspect;
 mod messages;
 mod read;
 mod timeline;
 mod view;
 
 pub use history::PastTurn;
+pub use inspect::inspect;
 pub use messages::{CardState, Transcript, card_states, transcript};
 pub use read::{Cursor, MAX_EVENT_BYTES};
 pub use timeline::Timeline;

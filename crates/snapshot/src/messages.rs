@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 use std::collections::BTreeMap;
 use turnkeep_log::Time;
-use turnkeep_log::record::Verdict;
+use turnkeep_log::record::{PastEffect, Verdict};
 use turnkeep_proto::artifact_chunk::State;
 use turnkeep_proto::assistant_chunk::Data;
 use turnkeep_proto::*;
@@ -57,6 +57,7 @@ pub fn card_states(turns: &[PastTurn], now: Time) -> BTreeMap<String, CardState>
             };
             states.insert(card.confirmation_id.clone(), state);
         }
+        run_is_over |= turn.superseded.is_some();
         verdicts.extend(turn.settled.iter().map(|settled| (&settled.id, settled.verdict())));
     }
     states
@@ -89,7 +90,9 @@ pub fn transcript(turns: Vec<PastTurn>, now: Time) -> Transcript {
             }
             chunks.push(chunk(render(part, &cards), time));
         }
-        let unknown = |name: &String| typed("effect", name, json!({"outcome": "UNKNOWN"}));
+        let unknown = turn.effects.iter().filter(|it| !it.done).map(|it| effect(it, false));
+        let superseded =
+            turn.superseded.iter().flat_map(|it| &it.effects).map(|it| effect(it, true));
         let abandoned = |why: Status| {
             let status = Code::from_number(why.code).name();
             typed(
@@ -98,12 +101,16 @@ pub fn transcript(turns: Vec<PastTurn>, now: Time) -> Transcript {
                 json!({"code": why.code, "status": status, "message": why.message}),
             )
         };
-        let ending =
-            turn.unknown_effects.iter().map(unknown).chain(turn.view.failure.map(abandoned));
+        let ending = superseded.chain(unknown).chain(turn.view.failure.map(abandoned));
         chunks.extend(ending.map(|data| chunk(data, turn.last_progress)));
         all.messages.push(message("model", chunks, Vec::new()));
     }
     all
+}
+
+fn effect(effect: &PastEffect, superseded: bool) -> Data {
+    let outcome = if effect.done { "DONE" } else { "UNKNOWN" };
+    typed("effect", &effect.name, json!({"outcome": outcome, "superseded": superseded}))
 }
 
 fn chunk(data: Data, time: Time) -> AssistantChunk {

@@ -25,7 +25,7 @@ mod store;
 pub mod transfer;
 
 pub use commit::{Append, Change, Commit, Outcome, Write};
-pub use embedded::{EmbeddedOptions, EmbeddedStore, SimulatedDisk};
+pub use embedded::{EmbeddedOptions, EmbeddedStore, SimulatedDisk, Survey};
 pub use error::StoreError;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;

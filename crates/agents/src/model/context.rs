@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use turnkeep::proto::AssistantMessage;
 use turnkeep::proto::assistant_chunk::Data;
-use turnkeep::{Input, Part, PastTurn};
+use turnkeep::{Input, Part, PastEffect, PastTurn};
 
 pub const REPLY: &str = "reply";
 /// The id and the result of a call that no client was shown, as it was not approved.
@@ -46,12 +46,29 @@ pub fn user_message(input: &Input) -> Message {
     Message::User(notices.fold(input.message.clone(), |text, notice| text + &notice))
 }
 
+/// Tells the model what was done in the turns that an edit or a second try has removed.
+pub fn superseded_notice(effects: &[PastEffect]) -> Option<Message> {
+    let line = |effect: &PastEffect| {
+        let arguments = &effect.arguments[..effect.arguments.floor_char_boundary(1000)];
+        format!(
+            "\n- {} {arguments}: {}",
+            effect.name,
+            if effect.done { "was run" } else { "may have been run" }
+        )
+    };
+    let heading = "[Part of this conversation was withdrawn. These actions from it still stand; do not repeat them unasked.]";
+    (!effects.is_empty()).then(|| {
+        Message::User(effects.iter().map(line).fold(heading.to_owned(), |all, it| all + &it))
+    })
+}
+
 /// The messages of `turns`, with exactly one result for each call.
 pub fn recall(turns: &[PastTurn]) -> Vec<Message> {
     let mut results = results(turns);
     let mut messages = Vec::new();
     for turn in turns {
         messages.extend(turn.seeds.iter().filter_map(seed));
+        messages.extend(turn.superseded.as_ref().and_then(|it| superseded_notice(&it.effects)));
         messages.extend(Some(&turn.input).filter(|input| !input.is_empty()).map(user_message));
         let summary = turn.notes::<SummaryNote>(SUMMARY).last();
         let (summed_up_to, mut shown) = (summary.as_ref().map(|summary| summary.place), 0);

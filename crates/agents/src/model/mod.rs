@@ -113,6 +113,7 @@ impl ModelAgent {
 impl Agent for ModelAgent {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
         let mut messages = context::recall(&turn.history_since_note(context::SUMMARY).await?);
+        messages.extend(context::superseded_notice(turn.superseded_effects()));
         messages.push(context::user_message(turn.input()));
         for number in 0..MAX_ROUNDS {
             let place = (turn.id().number, number);

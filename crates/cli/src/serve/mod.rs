@@ -1,32 +1,28 @@
 //! `turnkeep serve`.
 
+mod access;
 mod agent;
 mod flags;
+mod telemetry;
 
 pub use flags::Flags;
 
 use anyhow::{Context, Result};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::io::IsTerminal;
+use std::io::Write;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 use turnkeep::{EmbeddedOptions, Engine};
 use turnkeep_agents::Demo;
-use turnkeep_server::{Auth, Listener, ObjectArtifacts, Server};
+use turnkeep_server::{Listener, ObjectArtifacts, Server};
 
 pub async fn run(flags: Flags) -> Result<()> {
-    let filter =
-        EnvFilter::try_from_env("TURNKEEP_LOG").unwrap_or_else(|_| "warn,turnkeep=info".into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    logs.with_ansi(std::io::stderr().is_terminal()).init();
-    // Each stream is a socket, and the usual soft limit is 1,024.
-    _ = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    let (traces, metrics) = (telemetry::start(&flags.telemetry)?, telemetry::record_metrics()?);
     let stop = stop_signal()?;
 
     // The store comes last, so that a mistake in any other flag leaves no folder behind.
-    let (auth, config) = (Auth::local_only(), flags.turns.config());
+    let config = flags.turns.config();
     config.check()?;
+    let (auth, tls) = (access::auth(&flags.access).await?, access::tls(&flags.access)?);
+    let scheme = if tls.is_some() { "https" } else { "http" };
     let listener = Listener::bind(flags.listen, &auth)
         .with_context(|| format!("cannot listen on {}", flags.listen))?;
     let model = agent::model_agent(&flags.agent).await?;
@@ -37,30 +33,39 @@ pub async fn run(flags: Flags) -> Result<()> {
         Some(model) => Engine::builder_shared(store, model),
         None => Engine::builder_shared(store, Demo::default()),
     };
-    let under_data = flags
-        .store
-        .postgres
-        .is_none()
-        .then(|| flags.store.data.join("artifacts").display().to_string());
-    if let Some(location) = flags.artifacts.or(under_data) {
+    let under_data = || flags.store.folder.data.join("artifacts").display().to_string();
+    if let Some(location) =
+        flags.artifacts.or_else(|| flags.store.postgres.is_none().then(under_data))
+    {
         let opened = ObjectArtifacts::open(&location).await;
         builder = builder
             .artifacts(opened.with_context(|| format!("cannot keep artifacts in {location}"))?);
     }
     let engine = builder.config(config).start().await?;
 
-    let url = format!("http://{}", listener.address()?);
     let agent = flags.agent.model.as_deref().unwrap_or("the demo agent");
-    println!("Turnkeep is serving {agent} on {url}\n");
-    println!(
-        "  curl -N '{url}/v1beta/projects/p/locations/l/apps/a/assistantSessions/demo:streamChatAiAssistant?alt=sse' \
-         -H 'Content-Type: application/json' -d '{{\"message\": \"Tell me a long story\"}}'\n"
-    );
-    listener.serve(Server::new(engine, auth).allow_origins(flags.allow_origin), stop).await;
+    greet(agent, &format!("{scheme}://{}", listener.address()?), auth.is_local_only());
+    let server = Server::new(engine, auth)
+        .allow_origins(flags.access.allow_origin)
+        .metrics(move || metrics.render());
+    listener.with_tls(tls).serve(server, stop).await;
+    traces.map(|provider| tokio::task::block_in_place(|| provider.shutdown()));
     Ok(())
 }
 
-/// Ends at the first `SIGTERM` or `SIGINT`. A second `SIGINT` ends the process at once.
+/// A closed output is no reason not to serve.
+fn greet(agent: &str, url: &str, local_only: bool) {
+    let token = if local_only { "" } else { " -H \"Authorization: Bearer $TOKEN\"" };
+    let session = "projects/p/locations/l/apps/a/assistantSessions/demo";
+    _ = writeln!(
+        std::io::stdout(),
+        "Turnkeep is serving {agent} on {url}\n\nOpen that in a browser, or try:\n\n  \
+         curl -N '{url}/v1beta/{session}:streamChatAiAssistant?alt=sse'{token} \
+         -H 'Content-Type: application/json' -d '{{\"message\": \"Tell me a long story\"}}'\n"
+    );
+}
+
+/// Ends at the first `SIGTERM` or `SIGINT`. A `SIGINT` after that ends the process at once.
 fn stop_signal() -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -106,7 +106,7 @@ impl Branch {
     }
 
     fn find_place(&mut self) {
-        *self.out.artifacts.get_mut() = 0;
+        (self.out.artifacts, self.out.counted_tokens) = Default::default();
         self.out.place = match (self.log.steps.is_empty(), self.log.trailing.is_empty()) {
             (false, _) => Place::Replayed,
             (true, false) => Place::CatchingUp(std::mem::take(&mut self.log.trailing).into()),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use std::collections::VecDeque;
 use std::mem::discriminant;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use turnkeep_log::record::{Note, Usage};
 use turnkeep_log::{Channel, Entry, Origin};
 
@@ -24,6 +24,8 @@ pub struct Out {
     pub(super) origin: Origin,
     pub(super) place: Place,
     pub(super) artifacts: AtomicU32,
+    /// The usage that has gone into the metrics, in and out.
+    pub(super) counted_tokens: [AtomicU64; 2],
 }
 
 pub(super) enum Place {
@@ -60,7 +62,13 @@ impl Attempt {
 
 impl Out {
     pub(super) fn new(run: Arc<Run>, origin: Origin, place: Place) -> Self {
-        Self { run, origin, place, artifacts: AtomicU32::new(0) }
+        Self {
+            run,
+            origin,
+            place,
+            artifacts: AtomicU32::new(0),
+            counted_tokens: Default::default(),
+        }
     }
 
     /// Adds to the answer.
@@ -93,6 +101,13 @@ impl Out {
         output_tokens: Option<u64>,
     ) -> Result<(), AgentError> {
         if !self.is_replayed() {
+            let counts = [("input", input_tokens), ("output", output_tokens)];
+            for ((direction, tokens), counted) in counts.into_iter().zip(&self.counted_tokens) {
+                let tokens = tokens.unwrap_or(0);
+                let more = tokens.saturating_sub(counted.fetch_max(tokens, Relaxed));
+                metrics::counter!("turnkeep_model_tokens_total", "direction" => direction)
+                    .increment(more);
+            }
             let mut draft = self.run.draft()?;
             draft.record(Entry::Usage(Usage {
                 origin: self.origin.clone(),

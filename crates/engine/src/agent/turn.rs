@@ -3,7 +3,7 @@
 use super::branch::Branch;
 use crate::node::patiently;
 use crate::run::Run;
-use crate::{AgentError, Error, Input, PastTurn, SessionName, TurnId};
+use crate::{AgentError, Error, Input, PastEffect, PastTurn, SessionName, TurnId};
 use std::ops::{Deref, DerefMut, RangeInclusive};
 use std::sync::Arc;
 use turnkeep_log::Entry;
@@ -64,22 +64,39 @@ impl Turn {
     /// The turns before this run, oldest first. If the session was created with messages, a turn 0
     /// comes first and holds them.
     pub async fn history(&self) -> Result<Vec<PastTurn>, AgentError> {
-        self.read(0..=self.id().number).await
+        self.history_until(|_| false).await
     }
 
     /// The history from the latest turn that has a note under `key`, or all of it if none has. With
     /// a rolling summary in that note, a turn's cost does not grow with its session.
     pub async fn history_since_note(&self, key: &str) -> Result<Vec<PastTurn>, AgentError> {
-        let (mut turns, mut last, mut page) = (Vec::new(), self.id().number, 16u32);
+        self.history_until(|turn| turn.has_note(key)).await
+    }
+
+    /// The effects of the turns that this one supersedes, as its message was edited or regenerated.
+    /// Those turns are no longer in the history, but what they did is still done.
+    pub fn superseded_effects(&self) -> &[PastEffect] {
+        self.run().superseded.as_ref().map_or(&[], |superseded| &superseded.effects)
+    }
+
+    /// Reads backwards, in growing pages, to the latest turn that is `enough`.
+    async fn history_until(
+        &self,
+        enough: impl Fn(&PastTurn) -> bool,
+    ) -> Result<Vec<PastTurn>, AgentError> {
+        let before = |first_turn: u32| first_turn.saturating_sub(1);
+        let mut last =
+            self.run().superseded.as_ref().map_or(self.id().number, |it| before(it.first_turn));
+        let (mut turns, mut page) = (Vec::new(), 16u32);
         loop {
             let first = last.saturating_sub(page);
-            let mut earlier = self.read(first..=last).await?;
-            let found = earlier.iter().rposition(|turn| turn.has_note(key));
-            turns.splice(..0, earlier.drain(found.unwrap_or(0)..));
+            turns.splice(..0, self.read(first..=last).await?);
+            PastTurn::drop_superseded(&mut turns);
+            let found = turns.iter().rposition(&enough);
             if found.is_some() || first == 0 {
-                return Ok(turns);
+                return Ok(turns.split_off(found.unwrap_or(0)));
             }
-            (last, page) = (first - 1, page.saturating_mul(2));
+            (last, page) = (before(first), page.saturating_mul(2));
         }
     }
 

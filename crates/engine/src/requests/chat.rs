@@ -23,6 +23,11 @@ pub struct Chat {
     pub idempotency_key: Option<String>,
     /// The turn to attach to, in place of the latest.
     pub turn_id: Option<String>,
+    /// The client's own id for this message.
+    pub message_id: Option<String>,
+    /// This message takes the place of the one with the same id, as an edit or a second try. That
+    /// one's turn and all later ones leave history and the prompt; their effects stay on record.
+    pub replaces: bool,
 }
 
 impl From<ChatRequest> for Chat {
@@ -44,12 +49,14 @@ pub struct Submission {
     pub operation: Option<String>,
     /// The idempotency key, and the digest of the request.
     pub key: Option<(String, Vec<u8>)>,
+    pub message_id: Option<String>,
+    pub replaces: bool,
 }
 
 impl Node {
     pub async fn chat(self: &Arc<Self>, caller: &Caller, chat: Chat) -> Result<TurnStream, Error> {
         check_sizes(&chat)?;
-        let Chat { request, idempotency_key, turn_id } = chat;
+        let Chat { request, idempotency_key, turn_id, message_id, replaces } = chat;
         let name = SessionName::parse(&request.name)?;
         let capabilities = Capabilities::declared(&request.client_capabilities);
         let supersedes = !request.message.is_empty() || !request.attached_gcs_uris.is_empty();
@@ -73,7 +80,8 @@ impl Node {
                     .map(|key| (key, Sha256::digest(request.encode_to_vec()).to_vec()));
                 let operation = request.operation_completed_event.clone().map(|e| e.operation_name);
                 let (input, answer) = input_and_answer(request)?;
-                let caller = caller.clone();
+                let (caller, replaces) =
+                    (caller.clone(), replaces && answer.is_none() && operation.is_none());
                 let submission = Submission {
                     caller,
                     name,
@@ -83,6 +91,8 @@ impl Node {
                     answer,
                     operation,
                     key,
+                    message_id,
+                    replaces,
                 };
                 self.detached(self.clone().submit(submission)).await
             }
@@ -90,7 +100,7 @@ impl Node {
     }
 }
 
-fn check_sizes(Chat { request, idempotency_key, .. }: &Chat) -> Result<(), Error> {
+fn check_sizes(Chat { request, idempotency_key, message_id, .. }: &Chat) -> Result<(), Error> {
     let card = request.confirmation_response.as_ref().map(|answer| &answer.confirmation_id);
     let operation = request.operation_completed_event.as_ref().map(|event| &event.operation_name);
     let length = |text: Option<&String>| text.map_or(0, String::len);
@@ -100,6 +110,7 @@ fn check_sizes(Chat { request, idempotency_key, .. }: &Chat) -> Result<(), Error
         ("attachments", request.attached_gcs_uris.len(), MAX_ATTACHMENTS),
         ("bytes in an attachment's URI", longest_uri, MAX_URI_BYTES),
         ("bytes in an idempotency key", length(idempotency_key.as_ref()), MAX_ID_BYTES),
+        ("bytes in a message's id", length(message_id.as_ref()), MAX_ID_BYTES),
         ("bytes in a confirmationId", length(card), MAX_ID_BYTES),
         ("bytes in an operationName", length(operation), 2 * MAX_ID_BYTES),
     ];

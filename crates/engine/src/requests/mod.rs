@@ -9,6 +9,7 @@ mod chat;
 mod filter;
 mod list;
 mod operations;
+mod replace;
 mod sessions;
 mod settle;
 mod stop;

@@ -7,10 +7,11 @@ use crate::proto::*;
 use crate::session::Session;
 use crate::upkeep::Leases;
 use crate::{Action, Caller, Error, PastTurn, SessionName, StoreError, Time};
+use serde_json::{Value, json};
 use std::sync::Arc;
 use turnkeep_lease::{Due, Status as LeaseStatus};
 use turnkeep_log::{Block, Entry, Position, Record};
-use turnkeep_snapshot::transcript;
+use turnkeep_snapshot::{inspect, transcript};
 use turnkeep_store::{Append, Change, Outcome};
 
 impl Node {
@@ -81,7 +82,42 @@ impl Node {
 
     pub async fn past_turns(&self, session: &Session) -> Result<Vec<PastTurn>, StoreError> {
         let logs = self.logs(session.id, 0..=session.turn).await?;
-        Ok(logs.into_iter().map(|(turn, records)| PastTurn::fold(turn, records)).collect())
+        let mut turns =
+            logs.into_iter().map(|(turn, records)| PastTurn::fold(turn, records)).collect();
+        PastTurn::drop_superseded(&mut turns);
+        Ok(turns)
+    }
+
+    pub async fn status(
+        &self,
+        caller: &Caller,
+        name: &SessionName,
+    ) -> Result<AssistantSession, Error> {
+        let session = self.find_for(caller, Action::Read, name).await?;
+        Ok(self.describe(&session, &self.leases_for([&session]).await?))
+    }
+
+    pub async fn inspect(
+        &self,
+        caller: &Caller,
+        name: &SessionName,
+        turn: Option<u32>,
+    ) -> Result<Value, Error> {
+        let session = self.find_for(caller, Action::Read, name).await?;
+        let number = turn.unwrap_or(session.turn);
+        if !(1..=session.turn).contains(&number) {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("there is no turn {number}; the session has {}", session.turn),
+            ));
+        }
+        let records = Vec::from_iter(
+            self.logs(session.id, number..=number).await?.into_iter().flat_map(|log| log.1),
+        );
+        let id = crate::TurnId { session: session.id, number }.to_string();
+        let mut turn = json!({"turnId": id, "turn": number, "turns": session.turn});
+        turn["records"] = inspect(&records).into();
+        Ok(turn)
     }
 
     /// The session without its history.

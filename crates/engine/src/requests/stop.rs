@@ -75,6 +75,7 @@ impl Node {
         if self.committer.write(write).await? != Outcome::Applied {
             return Ok(false);
         }
+        metrics::counter!("turnkeep_turns_total", "status" => code.name()).increment(1);
         self.turns.observe(next.id, next.epoch);
         if let Some(feed) = self.hub.find(turn) {
             // If this read fails, the follower brings the end to the tails.

@@ -125,6 +125,7 @@ impl Node {
         self.committer.has_room()?;
         let turn_permit = self.turn_quota.take(Some(caller))?;
         let tail_permit = self.tail_quota.take(Some(caller))?;
+        let superseded = self.superseded_by(session, request).await?;
         let (now, me, watched) = (self.now(), self.membership.id(), !caller.is_worker());
         let capabilities = if watched { request.capabilities } else { session.head.capabilities };
 
@@ -132,7 +133,7 @@ impl Node {
             next.turn += 1;
             next.hand_to(Driver::Node(me));
             let head = &mut next.head;
-            if head.waits.is_empty() {
+            if head.waits.is_empty() || superseded.is_some() {
                 head.run_began = next.turn;
             }
             head.waits.retain(|wait| settled.iter().all(|settled| settled.id != wait.id));
@@ -151,12 +152,19 @@ impl Node {
                 .rows
                 .push(RowKey::Settled(id).with(&TurnRow { verdict: *verdict, ..row.clone() }));
         }
+        write.rows.extend(request.message_id.iter().map(|id| RowKey::Message(id).with(&row)));
         if let Some((key, digest)) = &request.key {
             write.rows.push(
                 RowKey::Idempotency(key).with(&TurnRow { request_digest: digest.clone(), ..row }),
             );
         }
-        let opened = Opened { input: request.input.clone(), capabilities, settled };
+        let opened = Opened {
+            input: request.input.clone(),
+            capabilities,
+            settled,
+            message_id: request.message_id.clone().unwrap_or_default(),
+            superseded,
+        };
         let record = Record::new(now, Entry::Opened(Box::new(opened)));
         write.append =
             Some(Append { at: Some(Position(0)), block: Block::of(std::slice::from_ref(&record)) });

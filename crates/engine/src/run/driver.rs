@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tokio::time::{Sleep, sleep};
+use tracing::Instrument;
 use turnkeep_hub::Interruption;
 use turnkeep_log::{Entry, Position, Record};
 
@@ -59,7 +60,8 @@ impl Node {
             writer.give(Order::Drain);
         }
         let node = self.clone();
-        self.work.spawn(&*self.host, async move {
+        let span = tracing::debug_span!(parent: None, "turn", id = %writer.feed.turn(), session = %writer.name);
+        let task = async move {
             if let Some(run) = Box::pin(node.prepare(&writer, beginning)).await {
                 let ending = tokio::select! {
                     biased;
@@ -74,7 +76,8 @@ impl Node {
             if node.is_draining() {
                 writer.feed.interrupt(Interruption::Handoff);
             }
-        });
+        };
+        self.work.spawn(&*self.host, task.instrument(span));
     }
 
     async fn prepare(

@@ -49,6 +49,13 @@ pub struct WaitDetail {
 
 impl Node {
     pub(super) async fn end(self: &Arc<Self>, writer: &Arc<Writer>, ending: Ending) {
+        let counter = match &ending {
+            Ending::Parked => metrics::counter!("turnkeep_handoffs_total"),
+            Ending::Failed(error) => {
+                metrics::counter!("turnkeep_turns_total", "status" => error.code().name())
+            }
+            _ => metrics::counter!("turnkeep_turns_total", "status" => "OK"),
+        };
         let write = || -> Result<_, Stopped> {
             // Only a turn that is still ours has failed; any other was merely told to stop.
             drop(writer.draft(self.now())?);
@@ -67,8 +74,10 @@ impl Node {
             };
             Ok(self.seal(writer, failure, issues)?.close())
         };
-        if let Ok(ticket) = write() {
-            _ = writer.durable(ticket).await;
+        if let Ok(ticket) = write()
+            && writer.durable(ticket).await.is_ok()
+        {
+            counter.increment(1);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use std::collections::{BTreeMap, VecDeque};
-use turnkeep_log::record::{Input, StepEnd, StepKind, Verdict};
+use turnkeep_log::record::{Input, StepEnd, StepKind, Superseded, Verdict};
 use turnkeep_log::{Deltas, Entry, Origin, Record, TurnId};
 use turnkeep_proto::Capabilities;
 
@@ -12,6 +12,7 @@ pub struct Journal {
     /// The path of its trunk.
     pub trunk: String,
     pub input: Input,
+    pub superseded: Option<Superseded>,
     /// What the user has sent since, in the turns that continued it.
     pub later_inputs: Vec<Input>,
     pub verdicts: BTreeMap<String, Verdict>,
@@ -55,6 +56,7 @@ impl Journal {
             began,
             trunk: if follows_another { format!("t{}", began.number) } else { String::new() },
             input,
+            superseded: None,
             later_inputs: Vec::new(),
             verdicts: BTreeMap::new(),
             branches: BTreeMap::new(),
@@ -72,7 +74,7 @@ impl Journal {
                     self.verdicts
                         .extend(opened.settled.iter().map(|it| (it.id.clone(), it.verdict())));
                     if turn == self.began {
-                        self.input = opened.input;
+                        (self.input, self.superseded) = (opened.input, opened.superseded);
                     } else if !opened.input.is_empty() {
                         self.later_inputs.push(opened.input);
                     }

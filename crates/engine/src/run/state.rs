@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use turnkeep_lease::orphan_clock_start;
-use turnkeep_log::record::Verdict;
+use turnkeep_log::record::{Superseded, Verdict};
 use turnkeep_proto::Capabilities;
 
 pub struct Run {
@@ -19,6 +19,7 @@ pub struct Run {
     pub began: TurnId,
     pub trunk: String,
     pub input: Input,
+    pub superseded: Option<Superseded>,
     pub later_inputs: Vec<Input>,
     pub verdicts: BTreeMap<String, Verdict>,
     pub capabilities: Capabilities,
@@ -67,7 +68,9 @@ pub enum Stillness {
 
 impl Run {
     pub fn new(node: Arc<Node>, writer: Arc<Writer>, journal: Journal) -> Arc<Self> {
-        let Journal { began, trunk, input, later_inputs, verdicts, capabilities, .. } = journal;
+        let Journal {
+            began, trunk, input, superseded, later_inputs, verdicts, capabilities, ..
+        } = journal;
         let state =
             State { unreplayed: journal.branches, steps: journal.steps, ..State::default() };
         let state = Mutex::new(state);
@@ -77,6 +80,7 @@ impl Run {
             began,
             trunk,
             input,
+            superseded,
             later_inputs,
             verdicts,
             capabilities,

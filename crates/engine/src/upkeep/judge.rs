@@ -113,6 +113,7 @@ impl Node {
         if self.committer.write(write).await? != Outcome::Applied {
             return Ok(false);
         }
+        metrics::counter!("turnkeep_takeovers_total", "after" => if after_crash { "crash" } else { "handoff" }).increment(1);
         tracing::debug!(turn = %next.latest_turn(), after_crash, "a turn is taken over");
         self.drive(next, Beginning::TakenOver(suspect), permit);
         Ok(true)

@@ -4,6 +4,7 @@ mod follow;
 mod judge;
 mod membership;
 mod presence;
+mod retention;
 mod shutdown;
 mod sweep;
 mod tasks;
@@ -25,6 +26,7 @@ impl Node {
         self.loops.spawn_until_closed(host, self.clone().keep_following());
         self.loops.spawn_until_closed(host, self.clone().keep_taking_hints());
         self.loops.spawn_until_closed(host, self.clone().keep_sweeping());
+        self.loops.spawn_until_closed(host, self.clone().keep_expiring());
         self.loops.spawn_until_closed(host, self.clone().keep_reviewing_operations());
     }
 }

@@ -72,6 +72,21 @@ impl Segments {
         }
     }
 
+    /// Hands every sound frame from segment `first` on to `visit`, passing over whatever is not.
+    pub fn salvage(&self, first: u64, mut visit: impl FnMut(&[u8])) {
+        for segment in
+            self.numbers().unwrap_or_default().into_iter().filter(|number| *number >= first)
+        {
+            let (file, mut offset) = (self.read(segment).unwrap_or_default(), frame::PREAMBLE);
+            let end = file.iter().rposition(|byte| *byte != 0).unwrap_or(0);
+            while offset < end {
+                let payload = frame::payload(&file, segment, offset);
+                payload.filter(|payload| !payload.is_empty()).map(&mut visit);
+                offset += payload.map_or(1, |payload| frame::HEADER + payload.len());
+            }
+        }
+    }
+
     /// [Replays](Self::replay) the log, drops a torn last frame, and goes on after the rest. Damage
     /// of any other kind is an error, and then nothing is written.
     pub fn recover<E: From<SegmentError>>(

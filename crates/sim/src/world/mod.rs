@@ -140,8 +140,11 @@ impl World {
             sleep(after).await;
             if let Some(disk) = &world.disk {
                 disk.segments.fail_after(None);
-                let options =
-                    EmbeddedOptions { segment_bytes: 4096, clock: Arc::new(SimClock(world.began)) };
+                let options = EmbeddedOptions {
+                    segment_bytes: 4096,
+                    clock: Arc::new(SimClock(world.began)),
+                    ..Default::default()
+                };
                 match EmbeddedStore::simulated(disk, options) {
                     Ok(store) => world.state.lock().store = Arc::new(store),
                     Err(error) => return world.evidence.lock().surprises.push(error.to_string()),

@@ -108,4 +108,8 @@ impl Tables for FjallTables {
         }
         Ok(ingestion.finish()?)
     }
+
+    fn compact(&self) -> Result<(), StoreError> {
+        Ok(self.keyspaces.iter().try_for_each(Keyspace::major_compact)?)
+    }
 }

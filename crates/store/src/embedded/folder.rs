@@ -4,19 +4,19 @@ use super::fjall_tables::FjallTables;
 use super::format::VERSION;
 use crate::StoreError;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use turnkeep_log::segment::{Disk, Folder, Segments};
 
 /// Written last when a store is made, so a folder without it has never taken a commit.
-const FORMAT: &str = "FORMAT";
+pub const FORMAT: &str = "FORMAT";
 const FORMAT_PREFIX: &str = "turnkeep embedded store, format ";
 /// Written first, so that a store whose making was cut short is told from one that lost `FORMAT`.
 const UNFINISHED: &str = "FORMAT.new";
-const SEGMENTS: &str = "segments";
-const TABLES: &str = "tables";
+pub const SEGMENTS: &str = "segments";
+pub const TABLES: &str = "tables";
 
 pub struct DataFolder {
     path: PathBuf,
@@ -34,28 +34,33 @@ pub fn require(path: &Path) -> Result<(), StoreError> {
         .map_err(|error| refused(path, format!("it holds no store ({error})")))
 }
 
-fn make_private(path: &Path) -> io::Result<()> {
+pub fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 impl DataFolder {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
-        let lock = make_private(path).and_then(|()| File::open(path));
-        let lock = lock.map_err(|error| refused(path, error))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => refused(path, "it is locked by another Turnkeep process"),
-            TryLockError::Error(error) => refused(path, error),
-        })?;
-        let mut folder = Self { path: path.to_owned(), is_new: false, _lock: lock };
-        match fs::read(path.join(FORMAT)) {
-            Ok(text) => folder.check_format(&String::from_utf8_lossy(&text))?,
-            Err(error) if error.kind() == ErrorKind::NotFound => folder.begin()?,
-            Err(error) => return Err(refused(path, error)),
+        make_private(path).map_err(|error| refused(path, error))?;
+        let mut folder = Self::lock(path)?;
+        match fs::exists(path.join(FORMAT)).map_err(|error| refused(path, error))? {
+            true => folder.check()?,
+            false => folder.begin()?,
         }
         Ok(folder)
     }
 
-    fn check_format(&self, text: &str) -> Result<(), StoreError> {
+    pub fn lock(path: &Path) -> Result<Self, StoreError> {
+        let lock = File::open(path).map_err(|error| refused(path, error))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => refused(path, "it is locked by another Turnkeep process"),
+            TryLockError::Error(error) => refused(path, error),
+        })?;
+        Ok(Self { path: path.to_owned(), is_new: false, _lock: lock })
+    }
+
+    pub fn check(&self) -> Result<(), StoreError> {
+        let text = fs::read(self.path.join(FORMAT)).map_err(|error| refused(&self.path, error))?;
+        let text = String::from_utf8_lossy(&text);
         match text.trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
             Some(VERSION) => {}
             Some(newer) if newer > VERSION => {

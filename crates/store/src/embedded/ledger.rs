@@ -37,17 +37,16 @@ impl Ledger {
         Self { state: RwLock::default(), tables, clock }
     }
 
-    /// The contents as of the last checkpoint.
-    pub fn load(tables: Box<dyn Tables>, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        let meta = tables.get(Table::Index, format::META)?.map(Meta::decode).transpose()?;
-        let mut state = State::default();
-        meta.iter().flat_map(|meta| &meta.leases).for_each(|lease| state.leases.set(*lease));
-        state.meta = meta;
+    /// Reads what is kept in memory, as of the last checkpoint.
+    pub fn load(&self) -> Result<(), StoreError> {
+        let state = &mut *self.state.write();
+        state.meta = self.tables.get(Table::Index, format::META)?.map(Meta::decode).transpose()?;
+        state.meta.iter().flat_map(|meta| &meta.leases).for_each(|lease| state.leases.set(*lease));
         let live = vec![format::LIVE]..format::after_prefix(&[format::LIVE]);
-        for (key, value) in tables.scan(Table::Index, live, usize::MAX)? {
+        for (key, value) in self.tables.scan(Table::Index, live, usize::MAX)? {
             state.live.insert(format::trailing_id(&key)?, format::decode_standing(value)?);
         }
-        Ok(Self { state: RwLock::new(state), tables, clock })
+        Ok(())
     }
 
     /// Judges a commit, and returns the changes of the writes that pass.

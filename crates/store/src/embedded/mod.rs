@@ -3,17 +3,22 @@
 //! A commit is one frame in a segment, and is then served from an overlay in memory. When a segment
 //! is full, a checkpoint moves the overlay into the tables and frees the segment.
 
+mod backup;
 mod checkpoint;
 mod fjall_tables;
 mod folder;
 pub(crate) mod format;
+mod janitor;
 mod leases;
 mod ledger;
 mod overlay;
 mod reads;
+mod survey;
 mod tables;
 mod threads;
 mod writer;
+
+pub use survey::Survey;
 
 use crate::{Commit, LogRange, NodeLease, Outcome, SessionRow, Store, StoreError, Tag};
 use async_trait::async_trait;
@@ -45,13 +50,19 @@ enum Executor {
 pub struct EmbeddedOptions {
     /// The size of a segment file, and so how much is written between checkpoints.
     pub segment_bytes: usize,
+    /// How often it looks for deleted data to get off the disk, which takes it two rounds.
+    pub clean_every: Duration,
     /// The clock that leases are judged by.
     pub clock: Arc<dyn Clock>,
 }
 
 impl Default for EmbeddedOptions {
     fn default() -> Self {
-        Self { segment_bytes: 16 << 20, clock: Arc::new(SystemClock) }
+        Self {
+            segment_bytes: 16 << 20,
+            clean_every: Duration::from_secs(60),
+            clock: Arc::new(SystemClock),
+        }
     }
 }
 
@@ -75,10 +86,14 @@ impl EmbeddedStore {
         options: EmbeddedOptions,
     ) -> Result<Self, StoreError> {
         let folder = folder::DataFolder::open(folder.as_ref())?;
-        let ledger = Arc::new(Ledger::load(Box::new(folder.tables()?), options.clock)?);
+        let ledger = Arc::new(Ledger::empty(Box::new(folder.tables()?), options.clock));
+        ledger.load()?;
         let writer = Writer::recover(ledger.clone(), folder.segments(options.segment_bytes))?;
         folder.mark_complete()?;
-        Ok(Self { ledger, writer: Executor::Threads(Threads::start(writer, folder)?) })
+        Ok(Self {
+            ledger,
+            writer: Executor::Threads(Threads::start(writer, folder, options.clean_every)?),
+        })
     }
 
     /// Refuses a folder that holds no store, where [`open`](Self::open) would make one.
@@ -99,9 +114,16 @@ impl EmbeddedStore {
 
     /// The real write path and recovery on a simulated disk, with no threads.
     pub fn simulated(disk: &SimulatedDisk, options: EmbeddedOptions) -> Result<Self, StoreError> {
-        let ledger = Arc::new(Ledger::load(Box::new(disk.tables.clone()), options.clock)?);
+        let ledger = Arc::new(Ledger::empty(Box::new(disk.tables.clone()), options.clock));
+        ledger.load()?;
         let segments = Segments::new(Arc::new(disk.segments.clone()), options.segment_bytes);
         Ok(Self::inline(Writer::recover(ledger.clone(), segments)?, ledger))
+    }
+
+    /// Gets all that has been deleted off the disk now. It rewrites the whole store.
+    pub async fn compact(&self) -> Result<(), StoreError> {
+        self.write(|writer| writer.roll().and_then(|()| writer.checkpoints.finish())).await?;
+        self.scan(Ledger::compact).await
     }
 
     fn inline(writer: Writer, ledger: Arc<Ledger>) -> Self {

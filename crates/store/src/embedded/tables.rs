@@ -29,6 +29,11 @@ pub trait Tables: Send + Sync {
     /// Applies all of `changes` or none, durably. `None` removes a key.
     fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>)
     -> Result<(), StoreError>;
+
+    /// Rewrites the files without what has been removed.
+    fn compact(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Default)]

@@ -2,20 +2,24 @@
 
 use super::checkpoint::Checkpoint;
 use super::folder::DataFolder;
+use super::janitor;
 use super::writer::{Checkpoints, Writer};
 use crate::StoreError;
 use crossbeam_channel::{Sender, bounded};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use tokio::sync::oneshot;
 
-type Job = Box<dyn FnOnce(&mut Writer) + Send>;
+pub type Job = Box<dyn FnOnce(&mut Writer) + Send>;
 
 /// A node has one commit and one renewal under way at a time, so this is never reached.
 const MAX_JOBS: usize = 1024;
 
 pub struct Threads {
     jobs: Option<Sender<Job>>,
-    writer: Option<JoinHandle<()>>,
+    /// Dropping it ends the janitor.
+    closing: Option<Sender<()>>,
+    threads: Vec<JoinHandle<()>>,
     /// Holds the lock until the threads have ended.
     _folder: DataFolder,
 }
@@ -25,13 +29,22 @@ fn gone<E>(_: E) -> StoreError {
 }
 
 impl Threads {
-    pub fn start(mut writer: Writer, folder: DataFolder) -> Result<Self, StoreError> {
+    pub fn start(
+        mut writer: Writer,
+        folder: DataFolder,
+        clean_every: Duration,
+    ) -> Result<Self, StoreError> {
         writer.checkpoints = Box::<Background>::default();
-        let (jobs, inbox) = bounded::<Job>(MAX_JOBS);
-        let work = move || inbox.iter().for_each(|job| job(&mut writer));
-        let writer = thread::Builder::new().name("turnkeep-writer".into()).spawn(work);
-        let writer = writer.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        Ok(Self { jobs: Some(jobs), writer: Some(writer), _folder: folder })
+        let ((jobs, inbox), (closing, closed)) = (bounded::<Job>(MAX_JOBS), bounded(0));
+        let (ledger, chores) = (writer.ledger.clone(), jobs.clone());
+        let named = |name: &str| thread::Builder::new().name(format!("turnkeep-{name}"));
+        let threads = [
+            named("janitor").spawn(move || janitor::run(&ledger, &chores, clean_every, &closed)),
+            named("writer").spawn(move || inbox.iter().for_each(|job| job(&mut writer))),
+        ];
+        let threads = threads.into_iter().collect::<Result<_, _>>();
+        let threads = threads.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        Ok(Self { jobs: Some(jobs), closing: Some(closing), threads, _folder: folder })
     }
 
     pub async fn write<T: Send + 'static>(
@@ -53,15 +66,15 @@ impl Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        self.jobs = None;
-        self.writer.take().map(JoinHandle::join);
+        (self.jobs, self.closing) = (None, None);
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
 
 /// Lets tokens have the processor first. Only on Linux does this concern just the one thread.
-fn step_aside() {
+pub fn step_aside() {
     if cfg!(target_os = "linux") {
-        _ = rustix::process::nice(5);
+        _ = rustix::process::nice(10);
     }
 }
 

@@ -63,6 +63,10 @@ impl Writer {
         Self { ledger, journal: None, checkpoints, latest: BTreeMap::new(), stopped: None }
     }
 
+    pub fn stopped(ledger: Arc<Ledger>, why: &str) -> Self {
+        Self { stopped: Some(StoreError::Stopped(why.into())), ..Self::volatile(ledger) }
+    }
+
     /// Replays the segments that the tables do not hold yet.
     pub fn recover(ledger: Arc<Ledger>, segments: Segments) -> Result<Self, StoreError> {
         let watermark = ledger.state.read().meta.as_ref().map(|meta| meta.first_segment);
