@@ -35,6 +35,8 @@ install_npm() {
 install_from tests/conda.txt install_conda
 install_from tests/requirements.txt python -m pip install -q --root-user-action=ignore -r tests/requirements.txt
 install_from tests/package.json install_npm
+# Node looks for packages above the file that imports them.
+ln -sfn "$tools/node_modules" node_modules
 
 # conda-forge has neither of these.
 for program in pgbouncer chromium; do

@@ -158,6 +158,8 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        self.stop(Signal::SIGQUIT);
+        // PgBouncer keeps a SIGQUIT that a background shell has told it to ignore.
+        let is_pooler = self.folder.path().join("pgbouncer.ini").exists();
+        self.stop(if is_pooler { Signal::SIGKILL } else { Signal::SIGQUIT });
     }
 }

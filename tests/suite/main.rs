@@ -3,6 +3,8 @@
 mod access;
 mod cards;
 mod cluster;
+mod commands;
+mod web;
 mod failover;
 mod fixtures;
 mod kill;

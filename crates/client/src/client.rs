@@ -89,6 +89,11 @@ impl Client {
         read(self.get(self.request(Method::GET, name)).await?).await
     }
 
+    /// A session without its history.
+    pub async fn session_status(&self, name: &str) -> Result<AssistantSession, Error> {
+        self.get_session(&format!("{name}:status")).await
+    }
+
     /// A page of an app's sessions.
     pub async fn list_sessions(
         &self,

@@ -56,6 +56,9 @@ pub struct Head {
     pub waits: Vec<Wait>,
     #[prost(message, optional, tag = "13")]
     pub live: Option<Live>,
+    /// Its published artifacts are being removed, so it takes no more turns.
+    #[prost(bool, tag = "14")]
+    pub deleting: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

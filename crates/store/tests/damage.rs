@@ -6,6 +6,8 @@ mod contract;
 
 use contract::{Client, append, delete, replace};
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +29,10 @@ fn image(root: &Path, folder: &Path) -> Image {
         if root.join(&path).is_dir() {
             all.extend(image(root, &path));
         }
-        all.insert(path.clone(), std::fs::read(root.join(path)).ok());
+        // No file here holds more; fjall reserves far more for its journal.
+        let mut bytes = Vec::new();
+        let read = File::open(root.join(&path)).and_then(|file| file.take(1 << 17).read_to_end(&mut bytes));
+        all.insert(path, read.ok().map(|_| bytes));
     }
     all
 }
@@ -115,7 +120,7 @@ async fn a_thousand_flipped_bits_and_truncations_never_change_an_answer_silently
                 Ok(read) if read == answers => "harmless",
                 Ok(read) if read == before_last && in_last_frame => "the last frame is dropped",
                 Ok(_) => panic!(
-                    "a silent change: {path:?} at {offset} of {used}, flipped: {flips}, clean: {clean}"
+                    "a silent change: {path:?} at {offset} of {used}, flipped: {flips}, clean: {clean} {in_last_frame} {:?}", String::from_utf8_lossy(&whole[path].as_ref().unwrap()[used-130..used])
                 ),
                 Err(_) => "reported",
             };
@@ -136,7 +141,7 @@ fn holds(folder: &Path, text: &str) -> bool {
             .filter(|rest| rest.starts_with(&[0x28, 0xb5, 0x2f, 0xfd]));
         frames.map(|frame| zstd::Decoder::new(frame).unwrap().single_frame()).any(|mut frame| {
             let mut plain = Vec::new();
-            _ = std::io::Read::read_to_end(&mut frame, &mut plain);
+            _ = frame.read_to_end(&mut plain);
             has(&plain)
         })
     };

@@ -40,14 +40,16 @@ impl Server {
 
     /// The connection, made again if the last one has ended.
     async fn connection(&self) -> Result<Connection, String> {
-        let mut slot = self.connection.lock().await;
-        if let Some(open) = slot.as_ref().filter(|it| !it.is_transport_closed()) {
-            return Ok(open.clone());
-        }
-        let started = timeout(TIME_TO_START, self.start()).await;
-        let started =
-            started.map_err(|_| format!("it did not answer within {TIME_TO_START:?}"))??;
-        Ok(slot.insert(Arc::new(started)).clone())
+        let connect = async {
+            let mut slot = self.connection.lock().await;
+            if let Some(open) = slot.as_ref().filter(|it| !it.is_transport_closed()) {
+                return Ok(open.clone());
+            }
+            Ok(slot.insert(Arc::new(self.start().await?)).clone())
+        };
+        // The wait for the lock counts too, or callers would sit out a hung start one by one.
+        let late = |_| format!("it did not answer within {TIME_TO_START:?}");
+        timeout(TIME_TO_START, connect).await.map_err(late)?
     }
 
     async fn start(&self) -> Result<RunningService<RoleClient, ()>, String> {

@@ -73,6 +73,8 @@ impl Dialect for Anthropic {
                     partial.finished = true;
                     reply.truncated =
                         ["max_tokens", "model_context_window_exceeded"].contains(&reason.as_str());
+                    partial.botched =
+                        ["schema_enforcement_failed", "pause_turn"].contains(&reason.as_str());
                     partial.refusal = Some(reason).filter(|reason| reason == "refusal");
                 }
                 // The count at the start of a message is not yet its cost.

@@ -126,6 +126,7 @@ impl<'a> Answering<'a> {
 
     pub fn into_reply(self) -> Result<Reply, AgentError> {
         match self.partial.refusal {
+            _ if self.partial.botched => Err(unavailable("The model's answer broke off.")),
             Some(why) => {
                 Err(AgentError::new(Code::FailedPrecondition, "The model declined to answer.")
                     .because(why))

@@ -38,6 +38,8 @@ pub struct Call {
     /// As the model wrote them, which may not be JSON.
     pub arguments: String,
     pub signature: Option<Value>,
+    /// For a provider that wants its own id back.
+    pub provider_id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +65,8 @@ pub struct Partial {
     pub output_tokens: Option<u64>,
     /// The provider has said that the reply is whole.
     pub finished: bool,
+    /// The provider has said that the reply is of no use, and another try may do better.
+    pub botched: bool,
     /// Why the provider declined to answer, if it did.
     pub refusal: Option<String>,
 }

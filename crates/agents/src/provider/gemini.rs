@@ -46,7 +46,7 @@ impl Dialect for Gemini {
                 partial.reply.calls.push(Call {
                     name,
                     arguments,
-                    signature: signature.map(Value::from),
+                    signature: signature.map(Value::from), provider_id: take_text(part.pointer_mut("/functionCall/id")),
                     ..Call::default()
                 });
                 continue;
@@ -61,14 +61,15 @@ impl Dialect for Gemini {
             .or_else(|| take_text(event.pointer_mut("/candidates/0/finishReason")))
             .as_deref()
         {
-            // A botched call counts as a stream that just stops, which is tried again.
-            None | Some("MALFORMED_FUNCTION_CALL" | "FINISH_REASON_UNSPECIFIED") => {}
-            Some(reason) => {
-                (partial.finished, partial.reply.truncated) = (true, reason == "MAX_TOKENS");
-                partial.refusal =
-                    (!["STOP", "MAX_TOKENS"].contains(&reason)).then(|| reason.to_owned());
+            None | Some("FINISH_REASON_UNSPECIFIED") => return,
+            Some("STOP") => {}
+            Some("MAX_TOKENS" | "CONTINUATION") => partial.reply.truncated = true,
+            Some("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
+                partial.botched = true;
             }
+            Some(reason) => partial.refusal = Some(reason.to_owned()),
         }
+        partial.finished = true;
     }
 }
 
@@ -79,6 +80,13 @@ fn content(message: &Message) -> Value {
         }
         part
     };
+    let about = |call: &Call, field: &str, value: Value| {
+        let mut part = json!({"name": call.name, field: value});
+        if let Some(id) = &call.provider_id {
+            part["id"] = id.as_str().into();
+        }
+        part
+    };
     let (role, parts): (_, Vec<Value>) = match message {
         Message::User(text) => ("user", vec![json!({"text": text})]),
         Message::Model(reply) => {
@@ -86,14 +94,14 @@ fn content(message: &Message) -> Value {
                 .then(|| signed(json!({"text": reply.text}), reply.signed.last()));
             let call = |it: &Call| {
                 signed(
-                    json!({"functionCall": {"name": it.name, "args": it.arguments_or_empty()}}),
+                    json!({"functionCall": about(it, "args", it.arguments_or_empty())}),
                     it.signature.as_ref(),
                 )
             };
             ("model", text.into_iter().chain(reply.calls.iter().map(call)).collect())
         }
         Message::Results(results) => {
-            let result = |(call, result): &(Call, Value)| json!({"functionResponse": {"name": call.name, "response": result}});
+            let result = |(call, result): &(Call, Value)| json!({"functionResponse": about(call, "response", result.clone())});
             ("user", results.iter().map(result).collect())
         }
     };

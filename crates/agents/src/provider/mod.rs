@@ -83,7 +83,7 @@ const PROVIDERS: [Provider; 3] = [
         prefix: "gemini:",
         families: &["gemini-"],
         url: "https://generativelanguage.googleapis.com/v1beta",
-        variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
         dialect: &gemini::Gemini,
     },
 ];

@@ -37,7 +37,7 @@ impl Dialect for OpenAi {
             event["usage"]["completion_tokens"].as_u64().or(partial.output_tokens);
         let Some(choice) = event.get_mut("choices").and_then(|all| all.get_mut(0)) else { return };
         if let Some(reason) = take_text(choice.get_mut("finish_reason")) {
-            partial.finished = reason != "error";
+            (partial.finished, partial.botched) = (true, reason == "error");
             partial.reply.truncated = reason == "length";
             partial.refusal = Some(reason).filter(|reason| reason == "content_filter");
         }
@@ -97,7 +97,8 @@ fn read_call(piece: &mut Value, partial: &mut Partial) {
     let open = latest().find(with_id).or_else(|| latest().next().filter(|_| name.is_none()));
     let starts_another = |call: &Call| match &name {
         Some(name) if !call.name.is_empty() => {
-            let is_whole = serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
+            let is_whole = call.arguments.trim_end().ends_with('}')
+                && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
             let repeats_header =
                 id.is_some() && arguments.is_empty() && index.is_some_and(|it| it > 0);
             *name != call.name || is_whole && !repeats_header

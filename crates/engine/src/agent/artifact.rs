@@ -80,7 +80,24 @@ impl ArtifactWriter<'_> {
 
         let (key, store) = (format!("{}/{id}", run.began.session), run.node.artifacts.as_ref());
         let stored = match store.filter(|_| !out.is_replayed()) {
-            Some(store) => store.put(&key, &started.mime_type, content.into()).await,
+            Some(store) => {
+                let (node, store, session) = (run.node.clone(), store.clone(), run.began.session);
+                let (key, mime_type) = (key.clone(), started.mime_type.clone());
+                let name = run.writer.name.clone();
+let (reply, stored) = tokio::sync::oneshot::channel();
+                // It outlives the run, so that a copy that lands after a delete is taken back.
+                run.node.work.spawn(&*run.node.host, async move {
+                    _ = reply.send(store.put(&key, &mime_type, content.into()).await);
+                    let is_doomed = match node.find(&name).await {
+                        Ok(found) => found.is_none_or(|it| it.id != session || it.head.deleting),
+                        Err(_) => false,
+                    };
+                    if is_doomed && let Err(error) = store.remove_session(&session.to_string()).await {
+                        tracing::error!(%error, key, "a deleted session's artifact cannot be removed");
+                    }
+                });
+                stored.await.unwrap_or_else(|lost| Err(std::io::Error::other(lost)))
+            }
             None => Ok(()),
         };
         let download = || format!("/v1beta/{}/artifacts/{id}:download", run.writer.name);

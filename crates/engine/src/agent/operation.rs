@@ -81,8 +81,9 @@ impl Branch {
                 expires
             }
         };
-        let end =
-            slot.encode(run, &poll_until(run, &operation, Time::from_millis(expires)).await)?;
+        let end = poll_until(run, &operation, Time::from_millis(expires)).await;
+        run.note_poll_finished();
+        let end = slot.encode(run, &end)?;
         slot.decode(run, &conclude(run, &slot, None, StepEnd::Done, end).await?.1)
     }
 }

@@ -3,7 +3,7 @@
 use super::chat::Submission;
 use crate::node::Node;
 use crate::session::{RowKey, Session, TurnRow};
-use crate::{Error, PastTurn, TurnId};
+use crate::{Code, Error, PastTurn, TurnId};
 use turnkeep_log::record::Superseded;
 
 impl Node {
@@ -26,10 +26,13 @@ impl Node {
         for (id, records) in self.logs(session.id, first..=session.turn).await? {
             let turn = PastTurn::fold(id, records);
             // What a superseded turn had superseded stays so. The effects after `first` are met anyway.
-            if let Some(earlier) =
-                turn.superseded.filter(|earlier| earlier.first_turn < all.first_turn)
-            {
-                all = earlier;
+            match turn.superseded.filter(|earlier| earlier.first_turn < first) {
+                Some(earlier) if id.number == first => all = earlier,
+                Some(_) => {
+                    let why = "an earlier message has been edited since; load the history again";
+                    return Err(Error::new(Code::Aborted, why));
+                }
+                None => {}
             }
             all.effects.extend(turn.effects);
         }

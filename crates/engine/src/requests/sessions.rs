@@ -172,8 +172,14 @@ impl Node {
 
     /// Removes a session that has no live turn. `false` if it has moved.
     pub async fn remove(&self, session: &Session) -> Result<bool, Error> {
+        let mut session = session.clone();
         // The copies go first: once the session is gone, nothing would lead to them.
         if let Some(artifacts) = &self.artifacts {
+            let (marked, write) = session.revise(|session| session.head.deleting = true);
+            if self.committer.write(write).await? != Outcome::Applied {
+                return Ok(false);
+            }
+            session = marked;
             artifacts.remove_session(&session.id.to_string()).await.map_err(|error| {
                 tracing::warn!(%error, "artifacts cannot be removed");
                 Error::new(

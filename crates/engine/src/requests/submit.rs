@@ -122,6 +122,9 @@ impl Node {
         settled: Vec<Settled>,
     ) -> Result<Option<TurnStream>, Error> {
         let Submission { caller, name, .. } = request;
+        if session.head.deleting {
+            return Err(Error::new(Code::Aborted, "the session is being deleted"));
+        }
         self.committer.has_room()?;
         let turn_permit = self.turn_quota.take(Some(caller))?;
         let tail_permit = self.tail_quota.take(Some(caller))?;

@@ -8,14 +8,17 @@ use crate::admission::Permit;
 use crate::agent::contain_panic;
 use crate::commit::{Order, Writer};
 use crate::node::{Node, patiently};
+use crate::proto::Status;
 use crate::session::Session;
-use crate::{AgentError, Code, Input, StoreError, Turn};
+use crate::{AgentError, Code, Input, Payload, StoreError, Turn};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use turnkeep_log::Origin;
+use turnkeep_log::record::Emitted;
 use tokio::time::{Sleep, sleep};
 use tracing::Instrument;
 use turnkeep_hub::Interruption;
@@ -149,10 +152,14 @@ async fn execute(mut run: Arc<Run>) -> Ending {
             let mut grace = None;
             poll_fn(|context| poll_run(&run, agent.as_mut(), &mut grace, context)).await
         };
-        let Ending::Completed = ending else { return ending };
-        match run.unreplayed_step().map_or_else(|| run.follow_up(), Err) {
+        let failure = match ending {
+            Ending::Completed => run.unreplayed_step(),
+            Ending::Failed(error) => Some(error),
+            other => return other,
+        };
+        match run.follow_up(failure.as_ref()) {
             Ok(Some(next)) => run = next,
-            Ok(None) => return Ending::Completed,
+            Ok(None) => return failure.map_or(Ending::Completed, Ending::Failed),
             Err(error) => return Ending::Failed(error),
         }
     }
@@ -213,7 +220,7 @@ impl Run {
     }
 
     /// A new run in the same turn, if the user sent something that this one did not take.
-    fn follow_up(&self) -> Result<Option<Arc<Self>>, AgentError> {
+    fn follow_up(&self, failure: Option<&AgentError>) -> Result<Option<Arc<Self>>, AgentError> {
         let (taken, steps) = {
             let state = self.state.lock();
             (state.taken, state.steps)
@@ -224,6 +231,12 @@ impl Run {
         }
         let (turn, input) = (self.writer.feed.turn(), Input::joined(left));
         let mut draft = self.draft()?;
+        if let Some(error) = failure {
+            let why = self.node.failure(turn, error.code(), error.reason(), error.detail()).message;
+            let notice = Status::new(Code::Ok, format!("The earlier request failed: {why}"));
+            let (origin, event) = (Origin::default(), Payload::Status(notice).into());
+            draft.record(Entry::Event(Box::new(Emitted { origin, event })));
+        }
         draft.record(Entry::RunStarted(Box::new(input.clone())));
         draft.edit(move |session| session.head.run_began = turn.number);
         draft.send();

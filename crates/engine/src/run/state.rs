@@ -148,6 +148,14 @@ impl Run {
         Active(self, activity)
     }
 
+    /// A poll that is dropped on a leaving node goes on elsewhere. One that has finished does not.
+    pub fn note_poll_finished(&self) {
+        let state = self.state.lock();
+        if state.active[Activity::Polling as usize] == 0 && self.writer.order() != Order::Drive {
+            self.set_awaiting(false);
+        }
+    }
+
     /// Stops or restarts the orphan clock.
     fn set_awaiting(&self, awaiting: bool) {
         let (now, Ok(mut draft)) = (self.node.now(), self.draft()) else { return };

@@ -74,6 +74,9 @@ pub fn read(body: &[u8]) -> Result<(String, Posted), ApiError> {
     }
     let replaces =
         body.trigger == "regenerate-message" || body.message_id.as_ref() == Some(&message.id);
+    if replaces && message.id.starts_with("seed-") {
+        return Err(ApiError::invalid("a message that the session began with cannot be replaced"));
+    }
     let chat = Chat {
         idempotency_key: (!replaces).then(|| format!("message {}", message.id)),
         message_id: Some(message.id),

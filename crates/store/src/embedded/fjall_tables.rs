@@ -12,14 +12,20 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
+use xxhash_rust::xxh3::xxh3_128;
+
+const MAX_UNMERGED_FILES: usize = 200;
 
 pub struct FjallTables {
     keyspaces: [Keyspace; 2],
+    /// Holds nothing of use. Writing to it is the one way to make fjall let go of old files.
+    broom: Keyspace,
     _database: Database,
 }
 
 impl FjallTables {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        check_manifests(folder)?;
         let database = Database::builder(folder).worker_threads(1).open()?;
         let index = database.keyspace("index", || {
             KeyspaceCreateOptions::default()
@@ -32,8 +38,31 @@ impl FjallTables {
                 .data_block_size_policy(BlockSizePolicy::all(16 << 10))
                 .filter_policy(FilterPolicy::disabled())
         })?;
-        Ok(Self { keyspaces: [index, logs], _database: database })
+        let broom = database.keyspace("broom", KeyspaceCreateOptions::default)?;
+        Ok(Self { keyspaces: [index, logs], broom, _database: database })
     }
+
+    /// fjall keeps whatever a snapshot from just now could read, until its memtables next rotate.
+    fn let_go_of_the_past(&self) -> Result<(), fjall::Error> {
+        (0..2).try_for_each(|_| self.broom.insert("sweep", ""))?;
+        self.broom.rotate_memtable().map(drop)
+    }
+}
+
+/// fjall writes a checksum of each keyspace's list of files, and does not check it. Given a damaged
+/// list it hides data, and removes the files that the list no longer names.
+fn check_manifests(folder: &Path) -> Result<(), StoreError> {
+    let Ok(keyspaces) = folder.join("keyspaces").read_dir() else { return Ok(()) };
+    for keyspace in keyspaces.flatten().map(|entry| entry.path()) {
+        let holds = || {
+            let current = std::fs::read(keyspace.join("current")).ok()?;
+            let (number, checksum) = current.split_first_chunk()?;
+            let manifest = std::fs::read(keyspace.join(format!("v{}", u64::from_le_bytes(*number)))).ok()?;
+            checksum.starts_with(&xxh3_128(&manifest).to_le_bytes()).then_some(())
+        };
+        holds().ok_or_else(|| StoreError::Damaged(format!("the list of files in {} is not sound", keyspace.display())))?;
+    }
+    Ok(())
 }
 
 impl From<fjall::Error> for StoreError {
@@ -96,7 +125,12 @@ impl Tables for FjallTables {
         if changes.is_empty() {
             return Ok(());
         }
-        let mut ingestion = self.keyspaces[table as usize].start_ingestion()?;
+        let keyspace = &self.keyspaces[table as usize];
+        // Ingestion has no brake of its own, and a level can hold only 255 runs of files.
+        if keyspace.l0_table_count() >= MAX_UNMERGED_FILES {
+            keyspace.major_compact()?;
+        }
+        let mut ingestion = keyspace.start_ingestion()?;
         for (key, value) in changes {
             match value {
                 Some(value) => {
@@ -110,6 +144,8 @@ impl Tables for FjallTables {
     }
 
     fn compact(&self) -> Result<(), StoreError> {
-        Ok(self.keyspaces.iter().try_for_each(Keyspace::major_compact)?)
+        self.let_go_of_the_past()?;
+        self.keyspaces.iter().try_for_each(Keyspace::major_compact)?;
+        Ok(self.let_go_of_the_past()?)
     }
 }

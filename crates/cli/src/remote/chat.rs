@@ -1,0 +1,115 @@
+//! `turnkeep chat` and `turnkeep tail`.
+
+use super::printer::Printer;
+use super::{Remote, print_json};
+use anyhow::{Result, bail};
+use clap::Args;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+use turnkeep_client::proto::turn_completed_event::Reason;
+use turnkeep_client::{ChatRequest, ClientCapability, Turn, View};
+
+/// The exit code of a turn that was cancelled or has failed.
+const ABANDONED: u8 = 3;
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Args)]
+pub struct ChatFlags {
+    /// The session's id or full name
+    session: String,
+    /// What to say; without it, messages are read from the terminal, or all of standard input is one
+    message: Option<String>,
+    /// Approve the card with this id
+    #[arg(long, value_name = "CARD", conflicts_with = "decline")]
+    approve: Option<String>,
+    /// Decline the card with this id
+    #[arg(long, value_name = "CARD")]
+    decline: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Args)]
+pub struct TailFlags {
+    /// The session's id or full name
+    session: String,
+    /// The turn's id; the latest by default
+    #[arg(long, value_name = "ID")]
+    turn: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn chat(ChatFlags { session, message, approve, decline, remote }: ChatFlags) -> Result<ExitCode> {
+    let name = remote.session(&session);
+    let request = match (approve.map(|id| (id, true)).or(decline.map(|id| (id, false))), message) {
+        (Some((card, yes)), text) => ChatRequest { message: text.unwrap_or_default(), ..ChatRequest::answer(name, card, yes) },
+        (None, Some(text)) => ChatRequest::message(name, text),
+        (None, None) if std::io::stdin().is_terminal() => return converse(&remote, &name).await,
+        (None, None) => ChatRequest::message(name, std::io::read_to_string(std::io::stdin())?.trim()),
+    };
+    let view = follow(&remote, open(&remote, request, None).await?).await?;
+    if let Some(card) = view.cards().next().filter(|_| !remote.json) {
+        eprintln!("Answer with: turnkeep chat {session} --approve {} (or --decline)", card.confirmation_id);
+    }
+    exit_code(&view)
+}
+
+pub async fn tail(TailFlags { session, turn, remote }: TailFlags) -> Result<ExitCode> {
+    let turn = open(&remote, ChatRequest::attach(remote.session(&session)), turn.as_deref()).await?;
+    exit_code(&follow(&remote, turn).await?)
+}
+
+async fn converse(remote: &Remote, name: &str) -> Result<ExitCode> {
+    let ask = |prompt: &str| {
+        eprint!("{prompt}");
+        std::io::stdin().lines().next().transpose()
+    };
+    let (mut cards, mut code) = (Vec::<String>::new(), ExitCode::SUCCESS);
+    while let Some(line) = ask(&cards.first().map_or("> ".into(), |card| format!("Approve {card}? [y/n] ")))? {
+        let request = match (line.trim().to_lowercase().as_str(), cards.is_empty()) {
+            ("", _) => continue,
+            (word @ ("y" | "yes" | "n" | "no"), false) => ChatRequest::answer(name, cards.remove(0), word.starts_with('y')),
+            _ => {
+                cards.clear();
+                ChatRequest::message(name, line)
+            }
+        };
+        match open(remote, request, None).await {
+            Ok(turn) => {
+                let view = follow(remote, turn).await?;
+                cards.extend(view.cards().map(|card| card.confirmation_id.clone()));
+                code = exit_code(&view)?;
+            }
+            Err(error) => eprintln!("error: {}", super::harmless(&error.to_string())),
+        }
+    }
+    Ok(code)
+}
+
+async fn open(remote: &Remote, request: ChatRequest, turn: Option<&str>) -> Result<Turn> {
+    // A server that is not there at all is reported at once.
+    let client = remote.client()?;
+    client.session_status(&request.name).await.err().filter(|error| error.code().is_none()).map_or(Ok(()), Err)?;
+    let (client, request) = (client.patience(PATIENCE), request.with(ClientCapability::ConfirmationCards));
+    Ok(if let Some(id) = turn { client.attach(request, id).await } else { client.chat(request).await }?)
+}
+
+async fn follow(remote: &Remote, mut turn: Turn) -> Result<View> {
+    let mut printer = Printer::default();
+    while let Some(event) = turn.next().await? {
+        if remote.json { print_json(&event) } else { printer.show(&event, turn.view()) }?;
+    }
+    printer.end()?;
+    turn.view().failure.iter().for_each(|failure| printer.aside(&format!("[{}]", failure.message)));
+    Ok(turn.finish().await?)
+}
+
+fn exit_code(view: &View) -> Result<ExitCode> {
+    match view.reason() {
+        Some(Reason::Completed) => Ok(ExitCode::SUCCESS),
+        Some(Reason::ResumeUnavailable) => bail!("the session has no such turn"),
+        _ => Ok(ExitCode::from(ABANDONED)),
+    }
+}
