@@ -38,8 +38,8 @@ install_from tests/package.json install_npm
 # Node looks for packages above the file that imports them.
 ln -sfn "$tools/node_modules" node_modules
 
-# conda-forge has neither of these.
-for program in pgbouncer chromium; do
+# These come from the system: conda-forge lacks the first two.
+for program in pgbouncer chromium curl; do
     if ! command -v "$program" >/dev/null; then
         as_root=(env DEBIAN_FRONTEND=noninteractive)
         [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")

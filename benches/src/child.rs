@@ -57,7 +57,7 @@ impl Child {
         })
     }
 
-    fn id(&self) -> String {
+    pub fn id(&self) -> String {
         self.process.id().unwrap_or_default().to_string()
     }
 
@@ -72,11 +72,16 @@ impl Child {
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()))?;
-        let kibibytes =
-            status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
-        Ok(kibibytes.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+        resident_bytes(&self.id())
     }
+}
+
+/// The memory of a process: an id, or `self`.
+pub fn resident_bytes(process: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+    Ok(kibibytes.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }
 
 /// The user and system time of a process: an id, or `self`.
@@ -84,6 +89,7 @@ pub fn cpu_seconds(process: &str) -> Result<f64> {
     const TICKS_A_SECOND: f64 = 100.0;
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    ensure!(fields.clone().next() != Some("Z"), "process {process} has died");
     Ok(fields.skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_A_SECOND)
 }
 

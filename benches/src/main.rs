@@ -30,6 +30,10 @@ enum Role {
     Run(rows::Flags),
     /// Run Turnkeep alone at these loads, for a profiler to watch.
     Trial { shape: rows::Shape, loads: Vec<f64> },
+    /// Time each feature through each interface, on both stores.
+    Sweep,
+    /// Run mixed turns, attaches and deletes, and print memory, latency and disk each minute.
+    Soak { minutes: u32 },
     /// An application with Turnkeep embedded.
     App(ours::AppFlags),
     /// An application that sends its tokens to a peer.
@@ -45,6 +49,8 @@ async fn main() -> anyhow::Result<()> {
     match Cli::parse().role {
         Role::Run(flags) => tokio::spawn(rows::run(flags)).await?,
         Role::Trial { shape, loads } => rows::trials(shape, loads).await,
+        Role::Sweep => rows::sweep().await,
+        Role::Soak { minutes } => rows::soak(minutes).await,
         Role::App(flags) => ours::serve(flags).await,
         Role::Producer { orders } => peers::produce(serde_json::from_str(&orders)?).await,
         Role::Model => ours::serve_model().await,

@@ -48,3 +48,7 @@ pub async fn open_store(place: &str) -> Result<Arc<dyn Store>, StoreError> {
         false => Arc::new(EmbeddedStore::open(place)?),
     })
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/agents.md")]
+struct Manual;

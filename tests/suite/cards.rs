@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
 use turnkeep::*;
-use turnkeep_tests::session;
+use turnkeep_tests::{Puppet, Site, Wire, session};
 
 fn ask() -> ChatRequest {
     ChatRequest::message(session("s"), "go").with(ClientCapability::ConfirmationCards)
@@ -96,26 +96,29 @@ async fn a_paused_run_holds_no_task_and_no_memory() {
 
 #[tokio::test]
 async fn a_message_is_answered_even_if_the_paused_run_then_fails() {
-    let site = turnkeep_tests::Site::start().await;
-    let say = |text| ChatRequest::message(session("s"), text).with(ClientCapability::ConfirmationCards);
+    let site = Site::start(Wire::Sse, |_| {}).await;
+    let say =
+        |text| ChatRequest::message(session("s"), text).with(ClientCapability::ConfirmationCards);
     site.turn(say("card pay; fail No.")).await;
     let view = site.turn(say("text hello")).await;
-    assert!(view.text().ends_with("hello") && view.failure().is_none(), "{view:?}");
-    assert!(format!("{:?}", site.engine.inspect(&Caller::local(), &session("s"), None).await).contains("request failed: No."));
+    assert!(view.text().ends_with("hello") && view.failure.is_none(), "{view:?}");
+    assert!(view.progress.unwrap().contains("request failed: No."));
 }
 
 #[tokio::test]
 async fn a_stale_tab_cannot_edit_a_message_that_an_earlier_edit_removed() {
-    let site = turnkeep_tests::Site::start().await;
+    let engine =
+        Engine::builder(EmbeddedStore::in_memory(), Puppet::default()).start().await.unwrap();
+    let turn = async |chat| engine.chat(&Caller::local(), chat).await.unwrap().view().await;
     let say = |id: &str, replaces| Chat {
         message_id: Some(id.into()),
         replaces,
         ..ChatRequest::message(session("s"), "text hi").into()
     };
     for (id, replaces) in [("a", false), ("b", false), ("a", true)] {
-        site.turn(say(id, replaces)).await;
+        turn(say(id, replaces)).await;
     }
-    let stale = site.engine.chat(&Caller::local(), say("b", true)).await;
+    let stale = engine.chat(&Caller::local(), say("b", true)).await;
     assert_eq!(stale.unwrap_err().code, Code::Aborted);
-    completed(&site.turn(say("a", true)).await, "hi");
+    completed(&turn(say("a", true)).await, "hi");
 }

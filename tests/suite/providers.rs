@@ -180,6 +180,13 @@ async fn a_broken_answer_is_retried_soon_and_then_fails_and_never_succeeds() {
             "so far",
         ),
         (Script::stream().text("so far"), "so far"),
+        (
+            Script::stream()
+                .text("so far")
+                .event(json!({"choices": [{"finish_reason": "error"}]}))
+                .raw("data: [DONE]\n\n"),
+            "so far",
+        ),
         (Script::stream().text("so far").raw("data: {\"choi"), "so far"),
         (Script::stream().delta(half_call), ""),
         (Script::status(503, "", "private"), ""),

@@ -4,8 +4,13 @@ use turnkeep_tests::{binary, output, tool};
 
 async fn node_test(file: &str) {
     let mut node = tool("node");
-    node.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/web")).args(["--test", "--test-reporter=spec", file]);
-    let report = output(node.env("TURNKEEP_BINARY", binary("turnkeep").as_std().get_program())).await;
+    node.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/web")).args([
+        "--test",
+        "--test-reporter=spec",
+        file,
+    ]);
+    let report =
+        output(node.env("TURNKEEP_BINARY", binary("turnkeep").as_std().get_program())).await;
     assert!(report.contains("fail 0") && report.contains("skipped 0"), "{report}");
 }
 

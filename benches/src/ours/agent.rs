@@ -1,5 +1,6 @@
 //! The agent under test. Its message says what to do.
 
+use super::Odd;
 use crate::prose::PROSE;
 use crate::rows::median;
 use crate::schedule::{Schedule, now, sleep_until};
@@ -30,6 +31,10 @@ pub enum Plan {
         turn: usize,
         schedule: Schedule,
     },
+    /// Emits a token in each of many short steps, for ever.
+    Ticks,
+    /// Emits output that nothing was tuned to.
+    Odd(Odd),
     /// Runs steps or effects, and says how long the median one took.
     Steps {
         count: usize,
@@ -61,6 +66,15 @@ impl Agent for Workload {
         let plan: Plan = serde_json::from_str(turn.message())?;
         match plan {
             Plan::Steps { count, effects, .. } => steps(turn, count, effects).await?,
+            Plan::Ticks => {
+                for index in 0.. {
+                    let tick = |out: Out| async move {
+                        tokio::time::sleep(Duration::from_millis(2)).await;
+                        out.text(PROSE.token(index)).await
+                    };
+                    turn.step("tick", tick).await?;
+                }
+            }
             // One step, as a model's answer is. It returns once all its tokens are durable.
             _ => {
                 _ = self
@@ -107,7 +121,8 @@ async fn emit(plan: &Plan, out: Out) -> Result<usize, AgentError> {
             // Real turns do not all end in the same instant, and the peers' streams never end.
             sleep_until(schedule.end() + 1.0).await;
         }
-        Plan::Steps { .. } => {}
+        Plan::Odd(odd) => odd.emit(&out).await?,
+        Plan::Steps { .. } | Plan::Ticks => {}
     }
     Ok(sent)
 }

@@ -4,17 +4,18 @@ use super::Workload;
 use crate::child::{Child, scratch};
 use crate::prose::PROSE;
 use anyhow::{Context, Result};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
-use turnkeep::{EmbeddedStore, Engine};
+use turnkeep::Engine;
 use turnkeep_agents::{Model, ModelAgent};
 use turnkeep_server::{Auth, Listener, Server};
 
 #[derive(clap::Args)]
 pub struct AppFlags {
-    data: PathBuf,
+    /// A folder, or a PostgreSQL URL.
+    store: String,
     /// Take the tokens from the model server on this port.
     #[arg(long)]
     model: Option<u16>,
@@ -23,10 +24,12 @@ pub struct AppFlags {
 pub async fn serve(flags: AppFlags) -> Result<()> {
     let (mut terminate, prose) =
         (signal(SignalKind::terminate())?, std::thread::spawn(|| LazyLock::force(&PROSE)));
-    let store = EmbeddedStore::open(flags.data)?;
+    let store = turnkeep_tests::open_store(&flags.store).await?;
     let engine = match flags.model.map(|port| format!("http://127.0.0.1:{port}/v1")) {
-        Some(url) => Engine::builder(store, ModelAgent::new(Model::new("m", Some(&url), None)?)),
-        None => Engine::builder(store, Workload::default()),
+        Some(url) => {
+            Engine::builder_shared(store, ModelAgent::new(Model::new("m", Some(&url), None)?))
+        }
+        None => Engine::builder_shared(store, Workload::default()),
     };
     let server = Server::new(engine.start().await?, Auth::local_only());
     let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;

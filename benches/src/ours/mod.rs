@@ -3,11 +3,13 @@
 mod agent;
 mod app;
 mod model;
+mod odd;
 mod reader;
 
 pub use agent::{Plan, Workload};
 pub use app::{App, AppFlags, serve};
 pub use model::serve_model;
+pub use odd::Odd;
 pub use reader::Stream;
 
 pub const SESSIONS: &str = "projects/p/locations/l/apps/a/assistantSessions";

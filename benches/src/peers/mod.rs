@@ -27,11 +27,15 @@ pub struct Orders {
 
 pub async fn produce(orders: Orders) -> Result<()> {
     std::sync::LazyLock::force(&PROSE);
-    // An error here is the server's going away at the end of a trial. Its readers count the loss.
-    _ = match orders.peer {
+    let end = orders.schedule.end();
+    let produced = match orders.peer {
         Peer::Redis => redis::produce(orders).await,
         Peer::DurableStreams => durable_streams::produce(orders).await,
     };
+    // Later than that, an error is only the server's going away.
+    if crate::schedule::now() < end {
+        produced?;
+    }
     // It stays, so that its CPU time can be read.
     std::future::pending().await
 }

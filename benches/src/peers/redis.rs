@@ -1,4 +1,4 @@
-//! Redis Streams: a stream for each turn, an entry for each token.
+//! Redis Streams: a stream for each turn, and a field for each token.
 
 use super::Orders;
 use crate::child::{Child, free_port, scratch, tool};
@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 use memchr::memchr;
 use std::io::Write;
+use std::ops::Range;
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -64,9 +65,13 @@ impl Pipeline {
         self.unanswered += 1;
     }
 
-    /// `id` is `*`, or a time in milliseconds and `-*`.
-    pub fn append(&mut self, turn: usize, id: &str, token: usize) {
-        self.push(&["XADD", &turn.to_string(), id, "t", PROSE.token(PROSE.first_of(turn) + token)]);
+    /// Adds an entry with a field for each token. `id` is `*`, or a time in milliseconds and `-*`.
+    pub fn append(&mut self, turn: usize, id: &str, tokens: Range<usize>) {
+        let key = turn.to_string();
+        let mut words = Vec::with_capacity(3 + 2 * tokens.len());
+        words.extend(["XADD", &key, id]);
+        tokens.for_each(|token| words.extend(["t", PROSE.token(PROSE.first_of(turn) + token)]));
+        self.push(&words);
     }
 
     pub async fn send(&mut self) -> Result<()> {
@@ -101,7 +106,7 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Reads a reply of entries, each an id, a field and a token, after `skip` other strings.
+    /// Reads a reply of entries, each an id and then fields and tokens, after `skip` other strings.
     /// Leaves the last id in `last`.
     pub async fn entries(
         &mut self,
@@ -109,13 +114,14 @@ impl Pipeline {
         checker: &mut Checker,
         last: &mut Vec<u8>,
     ) -> Result<()> {
-        let mut seen = 0usize;
+        let (mut seen, mut is_token) = (0, false);
         self.reply(|text| {
             seen += 1;
-            match seen.checked_sub(skip + 1).map(|index| index % 3) {
-                Some(0) => text.clone_into(last),
-                Some(2) => checker.receive(text)?,
-                _ => {}
+            match text {
+                _ if seen <= skip => {}
+                _ if std::mem::take(&mut is_token) => checker.receive(text)?,
+                b"t" => is_token = true,
+                id => id.clone_into(last),
             }
             Ok(())
         })
@@ -155,19 +161,11 @@ pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()>
                 Vec::from_iter((lane..schedule.turns).step_by(PIPELINES).map(|turn| (turn, 0)));
             while turns.iter().any(|(_, sent)| *sent < schedule.tokens) {
                 let time = now();
-                // Without a transaction, a waiting reader is woken for the first token of a batch.
-                if batch > 1 {
-                    pipeline.push(&["MULTI"]);
-                }
                 for (turn, sent) in &mut turns {
                     let due = schedule.due_by(*turn, time);
-                    if due >= (*sent + batch).min(schedule.tokens) {
-                        (std::mem::replace(sent, due)..due)
-                            .for_each(|token| pipeline.append(*turn, "*", token));
+                    if due > *sent && due >= (*sent + batch).min(schedule.tokens) {
+                        pipeline.append(*turn, "*", std::mem::replace(sent, due)..due);
                     }
-                }
-                if batch > 1 {
-                    pipeline.push(&["EXEC"]);
                 }
                 pipeline.flush().await?;
                 sleep_until(time + 0.001).await;

@@ -1,6 +1,6 @@
 //! `append`: durable tokens a second, over 1,000 turns.
 
-use super::{at_best, rate, repeat, side_by_side, until};
+use super::{at_best, open, rate, repeat, side_by_side, until};
 use crate::child::{cpu_seconds, scratch};
 use crate::http::Http;
 use crate::ours::{Plan, Workload, session};
@@ -12,44 +12,48 @@ use crate::schedule::now;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use turnkeep::{Caller, ChatRequest, EmbeddedStore, Engine, Store};
+use turnkeep::{Caller, ChatRequest, Engine};
+use turnkeep_tests::open_store;
 
 pub const TURNS: usize = 1000;
 pub const SECONDS: f64 = 5.0;
 
 pub async fn rows() -> Result<Vec<Row>> {
-    let embedded = repeat(|| async {
-        let data = scratch()?;
-        ours(Arc::new(EmbeddedStore::open(data.path())?)).await
-    });
-    let row = Row::new("append", "tokens/s", Better::Higher, embedded.await?)
-        .beside(
-            redis::NAME,
-            at_best(&[(2, 4000), (4, 1000), (8, 4000)], to_redis).await?,
-            Some(4.0),
-            None,
-        )
-        .beside(
-            durable_streams::NAME,
-            at_best(&[50, 250, 1000], to_durable_streams).await?,
-            None,
-            Some(2.0),
-        );
+    let embedded = repeat(|| async { ours(&scratch()?.path().to_string_lossy()).await }).await?;
+    let redis = async |batch| {
+        at_best(&[(2, 4000), (8, 4000)], |(lanes, tokens)| to_redis(lanes, tokens, batch)).await
+    };
+    let streams = async |batch| at_best(&[50, 250], |lanes| to_durable_streams(lanes, batch)).await;
+    let row = Row::new("append", "tokens/s", Better::Higher, embedded)
+        .beside(redis::NAME, redis(1).await?, Some(4.0), None)
+        .beside(redis::NAME, redis(100).await?, None, None)
+        .beside(durable_streams::NAME, streams(100).await?, None, Some(2.0))
+        .beside(durable_streams::NAME, streams(1000).await?, None, None);
     Ok(vec![row])
 }
 
-pub async fn ours(store: Arc<dyn Store>) -> Result<Sample> {
+/// `store` is a folder or a URL.
+pub async fn ours(store: &str) -> Result<Sample> {
     let workload = Arc::new(Workload::default());
-    let engine = Engine::builder_shared(store, workload.clone()).start().await?;
+    let engine = Engine::builder_shared(open_store(store).await?, workload.clone()).start().await?;
     let (began, cpu) = (now(), cpu_seconds("self")?);
     side_by_side(TURNS, |turn| {
         let (engine, plan) = (engine.clone(), Plan::Flood { turn, until: began + SECONDS });
-        async move { Ok(drop(engine.chat(&Caller::local(), plan.request(turn)).await?)) }
+        async move { Ok(drop(open(&engine, turn, &plan).await?)) }
     })
     .await?;
     until(|| workload.finished.load(Relaxed) == TURNS).await;
     let tokens = workload.flooded.load(Relaxed);
-    let sample = rate(tokens, now() - began, cpu_seconds("self")? - cpu, "one emit a token");
+    let sample = rate(
+        tokens,
+        now() - began,
+        cpu_seconds("self")? - cpu,
+        "one emit a token, packed into blocks",
+    );
+
+    engine.shutdown().await;
+    drop(engine);
+    let engine = Engine::builder_shared(open_store(store).await?, workload).start().await?;
 
     let mut stored = 0;
     for turn in 0..TURNS {
@@ -64,49 +68,55 @@ pub async fn ours(store: Arc<dyn Store>) -> Result<Sample> {
     Ok(sample)
 }
 
-async fn to_redis((connections, depth): (usize, usize)) -> Result<Sample> {
-    let server = Redis::start().await?;
+async fn to_redis(connections: usize, tokens: usize, batch: usize) -> Result<Sample> {
+    let (server, depth) = (Redis::start().await?, tokens / batch);
     let (port, began, cpu) = (server.child.port, now(), cpu_seconds("self")?);
     let counts = side_by_side(connections, |lane| async move {
         let (mut pipeline, mut sent, turns) =
             (Pipeline::connect(port).await?, 0, TURNS / connections);
         while now() < began + SECONDS {
-            (sent..sent + depth)
-                .for_each(|n| pipeline.append(lane * turns + n % turns, "*", n / turns));
+            (sent..sent + depth).for_each(|n| {
+                let first = n / turns * batch;
+                pipeline.append(lane * turns + n % turns, "*", first..first + batch)
+            });
             pipeline.flush().await?;
             sent += depth;
         }
-        Ok(sent)
+        Ok(sent * batch)
     });
     let (tokens, seconds) = (counts.await?.iter().sum(), now() - began);
     let cpu = cpu_seconds("self")? - cpu + server.child.cpu_seconds()?;
-    Ok(rate(tokens, seconds, cpu, format!("{connections} pipelines, {depth} deep")))
+    Ok(rate(
+        tokens,
+        seconds,
+        cpu,
+        format!("{batch} to an entry, {connections} pipelines, {depth} deep"),
+    ))
 }
 
-async fn to_durable_streams(connections: usize) -> Result<Sample> {
-    const BATCH: usize = 100;
+async fn to_durable_streams(connections: usize, batch: usize) -> Result<Sample> {
     let server = DurableStreams::start(TURNS).await?;
     let used = || anyhow::Ok(cpu_seconds("self")? + server.child.cpu_seconds()?);
     let (port, began, cpu) = (server.child.port, now(), used()?);
     let counts = side_by_side(connections, |lane| async move {
         let (mut http, mut appends, turns) = (Http::connect(port).await?, 0, TURNS / connections);
         while now() < began + SECONDS {
-            let first = appends / turns * BATCH;
+            let first = appends / turns * batch;
             durable_streams::append(
                 &mut http,
                 lane * turns + appends % turns,
-                first..first + BATCH,
+                first..first + batch,
             )
             .await?;
             appends += 1;
         }
-        Ok(appends * BATCH)
+        Ok(appends * batch)
     });
     let (tokens, seconds) = (counts.await?.iter().sum(), now() - began);
     Ok(rate(
         tokens,
         seconds,
         used()? - cpu,
-        format!("{BATCH} tokens an append, {connections} connections"),
+        format!("{batch} tokens an append, {connections} connections"),
     ))
 }

@@ -23,20 +23,18 @@ pub async fn rows() -> Result<Vec<Row>> {
     let (packed, peer) = (repeat(|| ours(true, true)).await?, repeat(peer).await?);
     let times = |runs: &[CatchUp]| Vec::from_iter(runs.iter().map(|run| Sample::from(run.0)));
     let bytes = |runs: &[CatchUp]| Vec::from_iter(runs.iter().map(|run| Sample::from(run.1)));
-    let row = |name, unit, ours, peer, target| {
-        Row::new(name, unit, Better::Lower, ours).beside(
-            durable_streams::NAME,
-            peer,
-            Some(2.0),
-            target,
-        )
+    let row = |name, unit, mut ours: Vec<Sample>, peer, floor, target| {
+        ours.iter_mut().for_each(|it| {
+            it.note = "deltas merged; the peer's are apart, and uncompressed".into()
+        });
+        Row::new(name, unit, Better::Lower, ours).beside(durable_streams::NAME, peer, floor, target)
     };
     Ok(vec![
-        row("attach to a live turn", "ms", times(&live), times(&peer), Some(4.0)),
-        row("attach after a restart", "ms", times(&stored), times(&peer), Some(4.0)),
-        row("attach, size", "bytes", bytes(&live), bytes(&peer), None),
-        row("attach with zstd", "ms", times(&packed), times(&peer), Some(4.0)),
-        row("attach with zstd, size", "bytes", bytes(&packed), bytes(&peer), None),
+        row("attach to a live turn", "ms", times(&live), times(&peer), Some(2.0), Some(4.0)),
+        row("attach after a restart", "ms", times(&stored), times(&peer), Some(2.0), Some(4.0)),
+        row("attach, size", "bytes", bytes(&live), bytes(&peer), Some(2.0), None),
+        row("attach with zstd", "ms", times(&packed), times(&peer), None, None),
+        row("attach with zstd, size", "bytes", bytes(&packed), bytes(&peer), None, None),
     ])
 }
 

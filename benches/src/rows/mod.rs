@@ -2,19 +2,31 @@
 
 mod append;
 mod attach;
+mod failover;
+mod overload;
+mod postgres;
+mod scale;
+mod soak;
 mod steps;
+mod stored;
 mod streaming;
+mod sweep;
 
+pub use soak::soak;
 pub use streaming::{Shape, trials};
+pub use sweep::sweep;
 
+use crate::ours::{Plan, Workload};
 use crate::report::{Row, Sample, table};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use futures_util::future::try_join_all;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use turnkeep::{Caller, Code, Engine, Store, TurnStream};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -40,6 +52,16 @@ enum Name {
     Step,
     Steps,
     Turns,
+    Replay,
+    Disk,
+    Postgres,
+    Memory,
+    Restart,
+    Handoff,
+    Recovery,
+    Growth,
+    Overload,
+    Siege,
 }
 
 static RUNS: OnceLock<usize> = OnceLock::new();
@@ -66,6 +88,16 @@ pub async fn run(flags: Flags) -> Result<()> {
             Name::Step => steps::one_by_one().await,
             Name::Steps => steps::many_runs().await,
             Name::Turns => steps::whole_turns().await,
+            Name::Replay => stored::replay().await,
+            Name::Disk => stored::disk().await,
+            Name::Postgres => postgres::rows().await,
+            Name::Memory => scale::memory().await,
+            Name::Restart => scale::restart().await,
+            Name::Handoff => failover::handoff().await,
+            Name::Recovery => failover::recovery().await,
+            Name::Growth => scale::growth().await,
+            Name::Overload => overload::overload().await,
+            Name::Siege => overload::siege().await,
         }?;
         println!("{}", table(&rows));
         results.insert(*name, rows);
@@ -121,6 +153,51 @@ async fn side_by_side<T: Send + 'static, F: Future<Output = Result<T>> + Send + 
         .await?
         .into_iter()
         .collect()
+}
+
+async fn engine(store: impl Store) -> Result<(Engine, Arc<Workload>)> {
+    let workload = Arc::new(Workload::default());
+    Ok((Engine::builder(store, workload.clone()).start().await?, workload))
+}
+
+/// Opens a turn through the library, and asks again while the node is overloaded.
+async fn open(engine: &Engine, id: impl std::fmt::Display, plan: &Plan) -> Result<TurnStream> {
+    loop {
+        match engine.chat(&Caller::local(), plan.request(&id)).await {
+            Err(error) if error.code == Code::ResourceExhausted => {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+/// Runs a turn of `count` tokens to its end in each of these sessions, many at a time.
+async fn fill(engine: &Engine, sessions: Range<usize>, count: usize) -> Result<()> {
+    const LANES: usize = 500;
+    let lane = |lane| {
+        let (engine, turns) = (engine.clone(), sessions.clone().skip(lane).step_by(LANES));
+        async move {
+            for turn in turns {
+                let plan = Plan::Tokens { turn, count, stay: false };
+                ensure!(open(&engine, turn, &plan).await?.view().await.failure.is_none());
+            }
+            Ok(())
+        }
+    };
+    side_by_side(LANES, lane).await.map(drop)
+}
+
+/// The seconds that `work` takes.
+async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<f64> {
+    let began = Instant::now();
+    work.await?;
+    Ok(began.elapsed().as_secs_f64())
+}
+
+fn p99(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() * 99 / 100).copied().unwrap_or(f64::INFINITY)
 }
 
 async fn until(mut holds: impl FnMut() -> bool) {

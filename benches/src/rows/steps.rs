@@ -8,7 +8,7 @@ use crate::report::{Better, Row, Sample};
 use crate::schedule::now;
 use anyhow::Result;
 
-const SECONDS: f64 = 4.0;
+const SECONDS: f64 = 5.0;
 
 #[derive(Clone, Copy)]
 enum System {
@@ -87,7 +87,22 @@ pub async fn one_by_one() -> Result<Vec<Row>> {
 
 /// Keeps `clients` runs of `steps` steps going. Counts each run as `worth`.
 async fn throughput(system: System, clients: usize, steps: usize, worth: usize) -> Result<Sample> {
-    let server = Server::start(system).await?;
+    keep_going(&Server::start(system).await?, system, clients, steps, worth).await
+}
+
+/// The `steps` workload, on a PostgreSQL database.
+pub async fn on_postgres(url: &str) -> Result<Sample> {
+    let app = App { child: App::on(url.as_ref(), &[]).await?, data: crate::child::scratch()? };
+    keep_going(&Server::Ours(app), System::Ours, 500, 100, 100).await
+}
+
+async fn keep_going(
+    server: &Server,
+    system: System,
+    clients: usize,
+    steps: usize,
+    worth: usize,
+) -> Result<Sample> {
     let (port, began, cpu) = (server.port(), now(), server.cpu_seconds()?);
     let runs = side_by_side(clients, |_| async move {
         let (mut client, mut runs) = (Stream::connect(port).await?, 0);

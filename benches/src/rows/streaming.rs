@@ -36,11 +36,11 @@ pub enum Shape {
 }
 
 pub async fn live() -> Result<Vec<Row>> {
-    let peer = |peer| best([0, 20].map(|hold| System::Peer(peer, hold)), Shape::Live, 1500.0);
+    let peer = |peer| best([20, 40].map(|hold| System::Peer(peer, hold)), Shape::Live, 1800.0);
     let (to_redis, to_streams) = (peer(Peer::Redis).await?, peer(Peer::DurableStreams).await?);
     let direct =
-        Row::new("live", "turns", Better::Higher, best([System::Ours], Shape::Live, 5000.0).await?);
-    let behind_model = best([System::OursBehindModel], Shape::Live, 2500.0).await?;
+        Row::new("live", "turns", Better::Higher, best([System::Ours], Shape::Live, 4000.0).await?);
+    let behind_model = best([System::OursBehindModel], Shape::Live, 1800.0).await?;
     Ok(vec![
         direct.beside(redis::NAME, to_redis, Some(2.0), Some(4.0)).beside(
             durable_streams::NAME,
@@ -54,13 +54,13 @@ pub async fn live() -> Result<Vec<Row>> {
 
 pub async fn fanout() -> Result<Vec<Row>> {
     let peer =
-        best([10, 20].map(|hold| System::Peer(Peer::DurableStreams, hold)), Shape::Fanout, 20e6)
+        best([20, 30].map(|hold| System::Peer(Peer::DurableStreams, hold)), Shape::Fanout, 60e6)
             .await?;
     let ours = Row::new(
         "fanout",
         "deliveries/s",
         Better::Higher,
-        best([System::Ours], Shape::Fanout, 100e6).await?,
+        best([System::Ours], Shape::Fanout, 250e6).await?,
     );
     Ok(vec![ours.beside(durable_streams::NAME, peer, Some(2.0), Some(3.0))])
 }
@@ -80,7 +80,8 @@ async fn best<const N: usize>(
 ) -> Result<Vec<Sample>> {
     let mut best = (settings[0], capacity(settings[0], shape, guess, 1.4).await?.value);
     for system in settings.into_iter().skip(1) {
-        if trial(system, shape, best.1).await?.is_some() {
+        let passes = async || anyhow::Ok(trial(system, shape, best.1).await?.is_some());
+        if passes().await? || passes().await? {
             best = (system, capacity(system, shape, best.1, 1.4).await?.value);
         }
     }

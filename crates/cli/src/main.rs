@@ -3,8 +3,8 @@
 
 mod bench;
 mod config_file;
-mod remote;
 mod progress;
+mod remote;
 mod repair;
 mod serve;
 mod simulate;
@@ -73,7 +73,10 @@ async fn main() -> ExitCode {
     umask(Mode::S_IRWXG | Mode::S_IRWXO);
     run().await.unwrap_or_else(|error| {
         // Whoever read our output has left, as `head` does.
-        if error.downcast_ref::<std::io::Error>().is_none_or(|it| it.kind() != std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_none_or(|it| it.kind() != std::io::ErrorKind::BrokenPipe)
+        {
             eprintln!("error: {}", remote::harmless(&format!("{error:#}")));
         }
         ExitCode::FAILURE

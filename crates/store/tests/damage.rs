@@ -31,7 +31,8 @@ fn image(root: &Path, folder: &Path) -> Image {
         }
         // No file here holds more; fjall reserves far more for its journal.
         let mut bytes = Vec::new();
-        let read = File::open(root.join(&path)).and_then(|file| file.take(1 << 17).read_to_end(&mut bytes));
+        let read = File::open(root.join(&path))
+            .and_then(|file| file.take(1 << 17).read_to_end(&mut bytes));
         all.insert(path, read.ok().map(|_| bytes));
     }
     all
@@ -54,11 +55,12 @@ async fn everything(store: &dyn Store) -> Result<String, StoreError> {
     let mut all =
         format!("{:?} {:?}", store.stranded().await?, store.list(Some(Tag(1)), None, 99).await?);
     for row in store.list(None, None, 99).await? {
-        all += &format!(
-            "{:?} {:?}",
-            store.session(&row.name).await?,
-            WholeSession::read(store, row.clone()).await?
-        );
+        let mut whole = WholeSession::read(store, row.clone()).await?;
+        // A checkpoint joins a log's blocks, and may run at any time.
+        for (_, block) in &mut whole.turns {
+            *block = turnkeep_log::repack(&block.bytes).unwrap();
+        }
+        all += &format!("{:?} {whole:?}", store.session(&row.name).await?);
     }
     Ok(all)
 }
@@ -119,9 +121,16 @@ async fn a_thousand_flipped_bits_and_truncations_never_change_an_answer_silently
             let outcome = match read.await {
                 Ok(read) if read == answers => "harmless",
                 Ok(read) if read == before_last && in_last_frame => "the last frame is dropped",
-                Ok(_) => panic!(
-                    "a silent change: {path:?} at {offset} of {used}, flipped: {flips}, clean: {clean} {in_last_frame} {:?}", String::from_utf8_lossy(&whole[path].as_ref().unwrap()[used-130..used])
-                ),
+                Ok(read) => {
+                    let same =
+                        read.bytes().zip(answers.bytes()).take_while(|(a, b)| a == b).count();
+                    let from = same.saturating_sub(100);
+                    panic!(
+                        "a silent change: {path:?} at {offset} of {used}, flipped: {flips}, clean: {clean}\n{:.400}\n{:.400}",
+                        &read[from..],
+                        &answers[from..]
+                    )
+                }
                 Err(_) => "reported",
             };
             *tally.entry(outcome).or_default() += 1;

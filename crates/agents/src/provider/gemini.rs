@@ -46,7 +46,8 @@ impl Dialect for Gemini {
                 partial.reply.calls.push(Call {
                     name,
                     arguments,
-                    signature: signature.map(Value::from), provider_id: take_text(part.pointer_mut("/functionCall/id")),
+                    signature: signature.map(Value::from),
+                    provider_id: take_text(part.pointer_mut("/functionCall/id")),
                     ..Call::default()
                 });
                 continue;

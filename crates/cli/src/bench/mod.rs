@@ -47,21 +47,38 @@ enum Pace {
 
 pub async fn run(flags: Flags) -> Result<()> {
     let (turns, scratch) = (flags.turns as usize, tempfile::tempdir()?);
-    let replayer = Arc::new(Replayer::new(flags.source.read(turns).await?, turns, flags.pace == Pace::Recorded));
-    let engine = Engine::builder(EmbeddedStore::open(scratch.path())?, replayer.clone()).start().await?;
+    let replayer = Arc::new(Replayer::new(
+        flags.source.read(turns).await?,
+        turns,
+        flags.pace == Pace::Recorded,
+    ));
+    let engine =
+        Engine::builder(EmbeddedStore::open(scratch.path())?, replayer.clone()).start().await?;
     let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;
     let client = Client::new(&format!("http://{}", listener.address()?))?;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-    let serving = tokio::spawn(listener.serve(Server::new(engine, Auth::local_only()), async { _ = stopped.await }));
+    let serving = tokio::spawn(
+        listener.serve(Server::new(engine, Auth::local_only()), async { _ = stopped.await }),
+    );
 
     // Every reader is attached before any token is emitted.
     let tokens: u64 = (0..turns).map(|turn| replayer.recording(turn).tokens()).sum();
-    let (bar, mut readers) = (progress::bar(Some(tokens * u64::from(flags.readers)), "tokens"), Vec::new());
+    let (bar, mut readers) =
+        (progress::bar(Some(tokens * u64::from(flags.readers)), "tokens"), Vec::new());
     for turn in 0..turns {
         let name = format!("projects/p/locations/l/apps/a/assistantSessions/{turn}");
         for reader in 0..flags.readers {
-            let request = if reader == 0 { ChatRequest::message(&name, turn.to_string()) } else { ChatRequest::attach(&name) };
-            readers.push(tokio::spawn(read(client.chat(request).await?, turn, replayer.clone(), bar.clone())));
+            let request = if reader == 0 {
+                ChatRequest::message(&name, turn.to_string())
+            } else {
+                ChatRequest::attach(&name)
+            };
+            readers.push(tokio::spawn(read(
+                client.chat(request).await?,
+                turn,
+                replayer.clone(),
+                bar.clone(),
+            )));
         }
     }
     let (began, mut micros) = (replayer.start(), Histogram::<u64>::new(2)?);
@@ -85,26 +102,53 @@ pub async fn run(flags: Flags) -> Result<()> {
         ("latencyP50Ms", "emit to reader, p50 (ms)", millis(0.5)),
         ("latencyP99Ms", "emit to reader, p99 (ms)", millis(0.99)),
         ("latencyMaxMs", "emit to reader, most (ms)", millis(1.0)),
-        ("peakMemoryMb", "peak memory, readers too (MB)", getrusage(UsageWho::RUSAGE_SELF)?.max_rss() as f64 * kibibyte / 1e6),
-        ("bytesPerToken", "bytes a token at rest", stored_bytes(&scratch.path().join("tables"))? as f64 / tokens as f64),
+        (
+            "peakMemoryMb",
+            "peak memory, readers too (MB)",
+            getrusage(UsageWho::RUSAGE_SELF)?.max_rss() as f64 * kibibyte / 1e6,
+        ),
+        (
+            "bytesPerToken",
+            "bytes a token at rest",
+            stored_bytes(&scratch.path().join("tables"))? as f64 / tokens as f64,
+        ),
     ];
     match flags.json {
-        true => println!("{}", serde_json::Value::from_iter(figures.map(|(key, _, value)| (key, json!(value))))),
-        false => figures.iter().for_each(|(_, label, value)| println!("{label:<32}{value:>14.0$}", if value.fract() == 0.0 || *value > 1e3 { 0 } else { 2 })),
+        true => println!(
+            "{}",
+            serde_json::Value::from_iter(figures.map(|(key, _, value)| (key, json!(value))))
+        ),
+        false => figures.iter().for_each(|(_, label, value)| {
+            println!(
+                "{label:<32}{value:>14.0$}",
+                if value.fract() == 0.0 || *value > 1e3 { 0 } else { 2 }
+            )
+        }),
     }
     Ok(())
 }
 
 /// Reads a turn, checks its text, and returns each token's latency in microseconds.
-async fn read(mut stream: turnkeep_client::Turn, turn: usize, replayer: Arc<Replayer>, bar: ProgressBar) -> Result<Histogram<u64>> {
+async fn read(
+    mut stream: turnkeep_client::Turn,
+    turn: usize,
+    replayer: Arc<Replayer>,
+    bar: ProgressBar,
+) -> Result<Histogram<u64>> {
     let (mut micros, mut read) = (Histogram::new(2)?, 0);
     while stream.next().await?.is_some() {
         let (now, before) = (Instant::now(), micros.len());
-        read = replayer.emitted(turn, read, stream.view().sequence, |at| _ = micros.record((now - at).as_micros() as u64));
+        read = replayer.emitted(turn, read, stream.view().sequence, |at| {
+            _ = micros.record((now - at).as_micros() as u64)
+        });
         bar.inc(micros.len() - before);
     }
     let view = stream.view();
-    ensure!(view.failure.is_none() && view.text() == replayer.recording(turn).text(), "a turn did not arrive whole: {:?}", view.failure);
+    ensure!(
+        view.failure.is_none() && view.text() == replayer.recording(turn).text(),
+        "a turn did not arrive whole: {:?}",
+        view.failure
+    );
     Ok(micros)
 }
 

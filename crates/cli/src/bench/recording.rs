@@ -40,7 +40,12 @@ impl Recording {
     }
 
     pub fn text(&self) -> String {
-        self.0.iter().filter_map(|(_, piece)| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None }).collect()
+        self.0
+            .iter()
+            .filter_map(
+                |(_, piece)| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None },
+            )
+            .collect()
     }
 
     fn of(log: &[u8]) -> Result<Self> {
@@ -49,11 +54,23 @@ impl Recording {
         for record in &records {
             match &record.entry {
                 Some(Entry::Deltas(run)) => {
-                    let kind = if run.channel() == Channel::Text { Piece::Text } else { Piece::Thought };
-                    pieces.extend(run.iter(record.time()).map(|(text, at)| (at.since(opened), kind(text.to_owned()))));
+                    let kind =
+                        if run.channel() == Channel::Text { Piece::Text } else { Piece::Thought };
+                    pieces.extend(
+                        run.iter(record.time())
+                            .map(|(text, at)| (at.since(opened), kind(text.to_owned()))),
+                    );
                 }
-                Some(Entry::Event(it)) if matches!(it.event.event, Some(Payload::ToolCall(_) | Payload::ToolResponse(_))) => {
-                    pieces.push((record.time().since(opened), Piece::Event(Box::new(it.event.clone()))));
+                Some(Entry::Event(it))
+                    if matches!(
+                        it.event.event,
+                        Some(Payload::ToolCall(_) | Payload::ToolResponse(_))
+                    ) =>
+                {
+                    pieces.push((
+                        record.time().since(opened),
+                        Piece::Event(Box::new(it.event.clone())),
+                    ));
                 }
                 _ => {}
             }
@@ -64,7 +81,16 @@ impl Recording {
     /// An answer of ordinary length, at about 50 words a second.
     fn sample() -> Self {
         let words = include_str!("sample.txt").split_inclusive(' ').zip(0..);
-        Self(words.map(|(word, index)| (Duration::from_millis(20 * index + index * index % 13), Piece::Text(word.into()))).collect())
+        Self(
+            words
+                .map(|(word, index)| {
+                    (
+                        Duration::from_millis(20 * index + index * index % 13),
+                        Piece::Text(word.into()),
+                    )
+                })
+                .collect(),
+        )
     }
 }
 

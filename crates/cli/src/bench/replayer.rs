@@ -16,7 +16,12 @@ pub struct Replayer {
 
 impl Replayer {
     pub fn new(recordings: Vec<Recording>, turns: usize, keeps_pace: bool) -> Self {
-        Self { recordings, keeps_pace, started: SetOnce::new(), emitted: (0..turns).map(|_| Mutex::default()).collect() }
+        Self {
+            recordings,
+            keeps_pace,
+            started: SetOnce::new(),
+            emitted: (0..turns).map(|_| Mutex::default()).collect(),
+        }
     }
 
     pub fn recording(&self, turn: usize) -> &Recording {
@@ -32,11 +37,20 @@ impl Replayer {
 
     /// Hands over the time of each token after the first `read` pieces, up to event `sequence`.
     /// Returns how many pieces that makes.
-    pub fn emitted(&self, turn: usize, read: usize, sequence: i64, each: impl FnMut(Instant)) -> usize {
+    pub fn emitted(
+        &self,
+        turn: usize,
+        read: usize,
+        sequence: i64,
+        each: impl FnMut(Instant),
+    ) -> usize {
         let times = self.emitted[turn].lock();
         let end = usize::try_from(sequence - 1).unwrap_or(0).clamp(read, times.len());
         let pieces = times[read..end].iter().zip(&self.recording(turn).0[read..end]);
-        pieces.filter(|(_, (_, piece))| !matches!(piece, Piece::Event(_))).map(|(at, _)| *at).for_each(each);
+        pieces
+            .filter(|(_, (_, piece))| !matches!(piece, Piece::Event(_)))
+            .map(|(at, _)| *at)
+            .for_each(each);
         end
     }
 }
@@ -45,7 +59,8 @@ impl Agent for Replayer {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
         let number: usize = turn.message().parse()?;
         // Copies of one recording would otherwise all emit in the same instant.
-        let began = *self.started.wait().await + std::time::Duration::from_micros(number as u64 * 7919 % 200_000);
+        let began = *self.started.wait().await
+            + std::time::Duration::from_micros(number as u64 * 7919 % 200_000);
         for (at, piece) in &self.recording(number).0 {
             let due = if self.keeps_pace { began + *at } else { Instant::now() };
             if self.keeps_pace && due > Instant::now() {

@@ -41,23 +41,34 @@ pub struct TailFlags {
     remote: Remote,
 }
 
-pub async fn chat(ChatFlags { session, message, approve, decline, remote }: ChatFlags) -> Result<ExitCode> {
+pub async fn chat(
+    ChatFlags { session, message, approve, decline, remote }: ChatFlags,
+) -> Result<ExitCode> {
     let name = remote.session(&session);
     let request = match (approve.map(|id| (id, true)).or(decline.map(|id| (id, false))), message) {
-        (Some((card, yes)), text) => ChatRequest { message: text.unwrap_or_default(), ..ChatRequest::answer(name, card, yes) },
+        (Some((card, yes)), text) => ChatRequest {
+            message: text.unwrap_or_default(),
+            ..ChatRequest::answer(name, card, yes)
+        },
         (None, Some(text)) => ChatRequest::message(name, text),
         (None, None) if std::io::stdin().is_terminal() => return converse(&remote, &name).await,
-        (None, None) => ChatRequest::message(name, std::io::read_to_string(std::io::stdin())?.trim()),
+        (None, None) => {
+            ChatRequest::message(name, std::io::read_to_string(std::io::stdin())?.trim())
+        }
     };
     let view = follow(&remote, open(&remote, request, None).await?).await?;
     if let Some(card) = view.cards().next().filter(|_| !remote.json) {
-        eprintln!("Answer with: turnkeep chat {session} --approve {} (or --decline)", card.confirmation_id);
+        eprintln!(
+            "Answer with: turnkeep chat {session} --approve {} (or --decline)",
+            card.confirmation_id
+        );
     }
     exit_code(&view)
 }
 
 pub async fn tail(TailFlags { session, turn, remote }: TailFlags) -> Result<ExitCode> {
-    let turn = open(&remote, ChatRequest::attach(remote.session(&session)), turn.as_deref()).await?;
+    let turn =
+        open(&remote, ChatRequest::attach(remote.session(&session)), turn.as_deref()).await?;
     exit_code(&follow(&remote, turn).await?)
 }
 
@@ -67,10 +78,14 @@ async fn converse(remote: &Remote, name: &str) -> Result<ExitCode> {
         std::io::stdin().lines().next().transpose()
     };
     let (mut cards, mut code) = (Vec::<String>::new(), ExitCode::SUCCESS);
-    while let Some(line) = ask(&cards.first().map_or("> ".into(), |card| format!("Approve {card}? [y/n] ")))? {
+    while let Some(line) =
+        ask(&cards.first().map_or("> ".into(), |card| format!("Approve {card}? [y/n] ")))?
+    {
         let request = match (line.trim().to_lowercase().as_str(), cards.is_empty()) {
             ("", _) => continue,
-            (word @ ("y" | "yes" | "n" | "no"), false) => ChatRequest::answer(name, cards.remove(0), word.starts_with('y')),
+            (word @ ("y" | "yes" | "n" | "no"), false) => {
+                ChatRequest::answer(name, cards.remove(0), word.starts_with('y'))
+            }
             _ => {
                 cards.clear();
                 ChatRequest::message(name, line)
@@ -91,9 +106,19 @@ async fn converse(remote: &Remote, name: &str) -> Result<ExitCode> {
 async fn open(remote: &Remote, request: ChatRequest, turn: Option<&str>) -> Result<Turn> {
     // A server that is not there at all is reported at once.
     let client = remote.client()?;
-    client.session_status(&request.name).await.err().filter(|error| error.code().is_none()).map_or(Ok(()), Err)?;
-    let (client, request) = (client.patience(PATIENCE), request.with(ClientCapability::ConfirmationCards));
-    Ok(if let Some(id) = turn { client.attach(request, id).await } else { client.chat(request).await }?)
+    client
+        .session_status(&request.name)
+        .await
+        .err()
+        .filter(|error| error.code().is_none())
+        .map_or(Ok(()), Err)?;
+    let (client, request) =
+        (client.patience(PATIENCE), request.with(ClientCapability::ConfirmationCards));
+    Ok(if let Some(id) = turn {
+        client.attach(request, id).await
+    } else {
+        client.chat(request).await
+    }?)
 }
 
 async fn follow(remote: &Remote, mut turn: Turn) -> Result<View> {

@@ -46,21 +46,40 @@ pub async fn inspect(flags: Flags) -> Result<()> {
     let mut records = items(&turn["records"]).peekable();
     while let Some(record) = records.next() {
         let mut fields = record.as_object().cloned().unwrap_or_default();
-        let [at, kind, branch, step, attempt] = ["at", "kind", "branch", "step", "attempt"].map(|key| fields.remove(key).unwrap_or_default());
+        let [at, kind, branch, step, attempt] = ["at", "kind", "branch", "step", "attempt"]
+            .map(|key| fields.remove(key).unwrap_or_default());
         if fields.remove("deltas").is_some() {
             // A live turn has a record for each commit.
-            let goes_on = |next: &&Value| ["kind", "branch", "step", "attempt", "artifactId"].iter().all(|key| next[key] == record[key]);
-            let run = Vec::from_iter([record].into_iter().chain(std::iter::from_fn(|| records.next_if(goes_on))).flat_map(|it| items(&it["deltas"])));
+            let goes_on = |next: &&Value| {
+                ["kind", "branch", "step", "attempt", "artifactId"]
+                    .iter()
+                    .all(|key| next[key] == record[key])
+            };
+            let run = Vec::from_iter(
+                [record]
+                    .into_iter()
+                    .chain(std::iter::from_fn(|| records.next_if(goes_on)))
+                    .flat_map(|it| items(&it["deltas"])),
+            );
             fields.insert("deltas".into(), run.len().into());
-            fields.insert("text".into(), String::from_iter(run.iter().filter_map(|delta| delta[1].as_str())).into());
+            fields.insert(
+                "text".into(),
+                String::from_iter(run.iter().filter_map(|delta| delta[1].as_str())).into(),
+            );
         }
         let place = match (branch.as_str(), attempt.as_u64()) {
-            (Some(branch), Some(attempt @ 1..)) => format!("step {}#{attempt}", format!("{branch}.{step}").trim_start_matches('.')),
+            (Some(branch), Some(attempt @ 1..)) => {
+                format!("step {}#{attempt}", format!("{branch}.{step}").trim_start_matches('.'))
+            }
             _ => String::new(),
         };
         let details = fields.iter().map(|(key, value)| format!(" {key}={:.80}", value.to_string()));
         let seconds = at.as_f64().unwrap_or_default() / 1e3;
-        table += &format!("{seconds:>9.3}s  {:<13}{place:<14}{}\n", kind.as_str().unwrap_or_default(), String::from_iter(details));
+        table += &format!(
+            "{seconds:>9.3}s  {:<13}{place:<14}{}\n",
+            kind.as_str().unwrap_or_default(),
+            String::from_iter(details)
+        );
     }
     print(table)
 }
@@ -72,12 +91,15 @@ pub async fn replay(ReplayFlags { speed, flags }: ReplayFlags) -> Result<()> {
         let whole = [json!([record["at"], null])];
         let kind = record["kind"].as_str().unwrap_or_default();
         for moment in record["deltas"].as_array().map_or(&whole[..], |deltas| deltas) {
-            let due = began + Duration::from_secs_f64(moment[0].as_f64().unwrap_or_default() / 1e3 / speed);
+            let due = began
+                + Duration::from_secs_f64(moment[0].as_f64().unwrap_or_default() / 1e3 / speed);
             if due > Instant::now() {
                 sleep_until(due).await;
             }
             match (flags.remote.json, kind, moment[1].as_str()) {
-                (true, _, Some(text)) => print_json(&json!({"at": moment[0], "kind": kind, "text": text}))?,
+                (true, _, Some(text)) => {
+                    print_json(&json!({"at": moment[0], "kind": kind, "text": text}))?
+                }
                 (true, _, None) => print_json(record)?,
                 (false, "text", Some(text)) => print(text)?,
                 (false, "retracted" | "parked" | "resumed", _) => eprintln!("\n[{kind}]"),

@@ -35,13 +35,18 @@ impl Remote {
     }
 
     fn session(&self, id: &str) -> String {
-        if id.contains('/') { id.to_owned() } else { format!("{}/assistantSessions/{id}", self.app) }
+        if id.contains('/') {
+            id.to_owned()
+        } else {
+            format!("{}/assistantSessions/{id}", self.app)
+        }
     }
 }
 
 /// Characters that a terminal acts on, or that reorder what it shows.
 fn is_unsafe(c: char) -> bool {
-    c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control() && !matches!(c, '\n' | '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Text with those characters spelt out. The spelling is JSON's, so JSON stays JSON.
@@ -49,7 +54,10 @@ pub fn harmless(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for piece in text.split_inclusive(is_unsafe) {
         match piece.chars().next_back().filter(|last| is_unsafe(*last)) {
-            Some(last) => safe.extend([&piece[..piece.len() - last.len_utf8()], &format!("\\u{:04x}", last as u32)]),
+            Some(last) => safe.extend([
+                &piece[..piece.len() - last.len_utf8()],
+                &format!("\\u{:04x}", last as u32),
+            ]),
             None => safe.push_str(piece),
         }
     }

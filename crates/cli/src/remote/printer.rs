@@ -61,7 +61,8 @@ impl Printer {
     }
 
     pub fn aside(&mut self, line: &str) {
-        eprintln!("{}{}", if std::mem::take(&mut self.mid_line) { "\n" } else { "" }, harmless(line));
+        _ = self.end();
+        eprintln!("{}", harmless(line));
     }
 
     pub fn end(&mut self) -> Result<()> {
@@ -75,11 +76,18 @@ fn describe(part: &Part) -> Option<String> {
         Part::Thought(_) => "[thinking]".into(),
         Part::ToolCall(call) => format!("[calls {} {}]", call.tool(), short(json!(call.args))),
         Part::ToolResponse(result) => format!("[result {}]", short(json!(result.response))),
-        Part::Artifact(artifact) => format!("[artifact {}, {}]", artifact.display_name, artifact.id),
-        Part::Card(card) => format!("[card {} for {}]\n{}", card.confirmation_id, card.tool, card.context),
+        Part::Artifact(artifact) => {
+            format!("[artifact {}, {}]", artifact.display_name, artifact.id)
+        }
+        Part::Card(card) => {
+            format!("[card {} for {}]\n{}", card.confirmation_id, card.tool, card.context)
+        }
         Part::Options(options) => {
             let lines = options.questions.iter().map(|question| {
-                question.options.iter().fold(question.question.clone(), |all, it| format!("{all}\n  - {}", it.title))
+                question
+                    .options
+                    .iter()
+                    .fold(question.question.clone(), |all, it| format!("{all}\n  - {}", it.title))
             });
             Vec::from_iter(lines).join("\n")
         }

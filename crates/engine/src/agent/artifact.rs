@@ -84,7 +84,7 @@ impl ArtifactWriter<'_> {
                 let (node, store, session) = (run.node.clone(), store.clone(), run.began.session);
                 let (key, mime_type) = (key.clone(), started.mime_type.clone());
                 let name = run.writer.name.clone();
-let (reply, stored) = tokio::sync::oneshot::channel();
+                let (reply, stored) = tokio::sync::oneshot::channel();
                 // It outlives the run, so that a copy that lands after a delete is taken back.
                 run.node.work.spawn(&*run.node.host, async move {
                     _ = reply.send(store.put(&key, &mime_type, content.into()).await);

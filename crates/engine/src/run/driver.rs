@@ -17,11 +17,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 use std::time::Duration;
-use turnkeep_log::Origin;
-use turnkeep_log::record::Emitted;
 use tokio::time::{Sleep, sleep};
 use tracing::Instrument;
 use turnkeep_hub::Interruption;
+use turnkeep_log::Origin;
+use turnkeep_log::record::Emitted;
 use turnkeep_log::{Entry, Position, Record};
 
 /// How long a pause waits for a branch that is between steps and may be finished. Pausing too soon

@@ -133,8 +133,11 @@ impl Translator {
 
     fn call(&mut self, call: ToolCall) {
         let card = self.awaited.iter().position(|card| self.cards[card] == call.tool());
-        let id = card.map_or_else(|| call.id.clone(), |index| self.awaited.remove(index));
-        self.input(&id, call.tool(), json!(call.args));
+        // A second input for a card's part would make the SDK add another, as the step is a new one.
+        let id = card.map(|index| self.awaited.remove(index)).unwrap_or_else(|| {
+            self.input(&call.id, call.tool(), json!(call.args));
+            call.id.clone()
+        });
         self.calls.insert(call.id, id);
     }
 

@@ -57,10 +57,13 @@ fn check_manifests(folder: &Path) -> Result<(), StoreError> {
         let holds = || {
             let current = std::fs::read(keyspace.join("current")).ok()?;
             let (number, checksum) = current.split_first_chunk()?;
-            let manifest = std::fs::read(keyspace.join(format!("v{}", u64::from_le_bytes(*number)))).ok()?;
+            let manifest =
+                std::fs::read(keyspace.join(format!("v{}", u64::from_le_bytes(*number)))).ok()?;
             checksum.starts_with(&xxh3_128(&manifest).to_le_bytes()).then_some(())
         };
-        holds().ok_or_else(|| StoreError::Damaged(format!("the list of files in {} is not sound", keyspace.display())))?;
+        holds().ok_or_else(|| {
+            StoreError::Damaged(format!("the list of files in {} is not sound", keyspace.display()))
+        })?;
     }
     Ok(())
 }

@@ -1,0 +1,98 @@
+//! `postgres`: `append` and `steps` on PostgreSQL, beside `COPY` and DBOS. Each run has a new server.
+
+use super::append::{self, SECONDS, TURNS};
+use super::{at_best, repeat, side_by_side, steps};
+use crate::child::tool;
+use crate::prose::PROSE;
+use crate::report::{Better, Row, Sample};
+use crate::schedule::now;
+use anyhow::{Result, ensure};
+use std::pin::pin;
+use tokio::process::Command;
+use tokio_postgres::NoTls;
+use tokio_postgres::binary_copy::BinaryCopyInWriter;
+use tokio_postgres::types::Type;
+use turnkeep_tests::Postgres;
+
+pub async fn rows() -> Result<Vec<Row>> {
+    // The database's own CPU time is not counted, so none is shown.
+    let plain = |sample| Sample { cpu: None, ..sample };
+    let appends =
+        repeat(|| async { append::ours(&Postgres::start(&[]).await.url()).await.map(plain) })
+            .await?;
+    let steps =
+        repeat(|| async { steps::on_postgres(&Postgres::start(&[]).await.url()).await.map(plain) })
+            .await?;
+    Ok(vec![
+        Row::new("append on PostgreSQL", "tokens/s", Better::Higher, appends).beside(
+            "COPY",
+            at_best(&[2, 4], copy).await?,
+            Some(2.0),
+            Some(4.0),
+        ),
+        Row::new("steps on PostgreSQL", "steps/s", Better::Higher, steps).beside(
+            "DBOS",
+            at_best(&[(2, 2), (2, 8)], dbos).await?,
+            Some(5.0),
+            Some(15.0),
+        ),
+    ])
+}
+
+async fn copy(connections: usize) -> Result<Sample> {
+    const BATCH: usize = 10_000;
+    let database = Postgres::start(&[]).await;
+    database
+        .sql("CREATE TABLE tokens (turn int, place int, text text, PRIMARY KEY (turn, place))")
+        .await;
+    let (began, turns) = (now(), TURNS / connections);
+    let lane = |lane| {
+        let url = database.url();
+        async move {
+            let ((client, connection), mut sent) = (tokio_postgres::connect(&url, NoTls).await?, 0);
+            tokio::spawn(connection);
+            while now() < began + SECONDS {
+                let sink = client.copy_in("COPY tokens FROM STDIN BINARY").await?;
+                let mut rows =
+                    pin!(BinaryCopyInWriter::new(sink, &[Type::INT4, Type::INT4, Type::TEXT]));
+                for turn in lane * turns..(lane + 1) * turns {
+                    for place in sent / turns..(sent + BATCH) / turns {
+                        let text = PROSE.token(PROSE.first_of(turn) + place);
+                        rows.as_mut().write(&[&(turn as i32), &(place as i32), &text]).await?;
+                    }
+                }
+                sent += rows.finish().await? as usize;
+            }
+            Ok(sent)
+        }
+    };
+    let tokens: usize = side_by_side(connections, lane).await?.iter().sum();
+    let note = format!("a row a token, {BATCH} a commit, {connections} connections");
+    Ok(Sample { value: tokens as f64 / (now() - began), cpu: None, note })
+}
+
+async fn dbos((processes, threads): (usize, usize)) -> Result<Sample> {
+    let database = Postgres::start(&[]).await;
+    let run = |seconds: f64| {
+        let mut python = Command::new(tool("conda/bin/python"));
+        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dbos_steps.py"));
+        python.args([
+            database.url().replace("postgres:", "postgresql:"),
+            seconds.to_string(),
+            threads.to_string(),
+        ]);
+        async move {
+            let output = python.output().await?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            Ok(String::from_utf8(output.stdout)?
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .parse::<f64>()?)
+        }
+    };
+    // The first start makes its schema.
+    run(0.0).await?;
+    let value = side_by_side(processes, |_| run(SECONDS)).await?.iter().sum();
+    Ok(Sample { value, cpu: None, note: format!("{processes} processes of {threads} threads") })
+}

@@ -1,0 +1,6 @@
+//! A filter is understood, or refused as invalid.
+#![no_main]
+
+mod list;
+
+libfuzzer_sys::fuzz_target!(|filter: &str| list::is_served_or_invalid(filter, ""));
