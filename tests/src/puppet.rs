@@ -184,7 +184,8 @@ impl Puppet {
 
 impl Agent for Puppet {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
-        for command in turn.message().to_owned().split("; ") {
+        let script = turn.message().to_owned();
+        for command in script.split("; ") {
             let said = match command {
                 "take" => format!("[took {:?}]", turn.take_input()?.map(|input| input.message)),
                 "input" => format!("{:?} {}", turn.input().attachments, turn.input().context_token),

@@ -39,7 +39,7 @@ pub async fn ours(store: &str) -> Result<Sample> {
     let (began, cpu) = (now(), cpu_seconds("self")?);
     side_by_side(TURNS, |turn| {
         let (engine, plan) = (engine.clone(), Plan::Flood { turn, until: began + SECONDS });
-        async move { Ok(drop(open(&engine, turn, &plan).await?)) }
+        async move { open(&engine, turn, &plan).await.map(drop) }
     })
     .await?;
     until(|| workload.finished.load(Relaxed) == TURNS).await;

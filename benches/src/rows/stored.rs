@@ -107,7 +107,7 @@ async fn our_bytes() -> Result<Sample> {
     let (engine, _) = engine(EmbeddedStore::open(data.path())?).await?;
     let run = |turn| {
         let (engine, plan) = (engine.clone(), Plan::Jittered { turn, count: TOKENS });
-        async move { Ok(drop(open(&engine, turn, &plan).await?.view().await)) }
+        async move { Ok(open(&engine, turn, &plan).await?.view().await.end) }
     };
     side_by_side(TURNS, run).await?;
     engine.shutdown().await;
