@@ -95,10 +95,7 @@ async fn the_prompt_is_the_system_text_the_seeds_the_history_and_the_attachments
         ["seed", "sown", "first", "one", told]
     );
     assert!(
-        talk.model.requests()[0]["messages"][0]["content"]
-            .as_str()
-            .unwrap()
-            .starts_with("Be kind.")
+        talk.model.requests()[0]["messages"][0]["content"].as_str().unwrap().ends_with("Be kind.")
     );
     assert!(talk.model.first_head().contains(&format!("authorization: Bearer {KEY}")));
 }

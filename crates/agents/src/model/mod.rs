@@ -18,9 +18,9 @@ use turnkeep::{Agent, AgentError, Code, Out, Turn};
 /// A run that calls the model more often than this is taken to be stuck.
 const MAX_ROUNDS: u32 = 1000;
 
-const FENCES_GUIDE: &str = "Answer in Markdown. Only if the user asks for a document or a file, put it in a \
-    fenced block that opens with ```artifact and its file name. Only to offer the user a choice, use a fenced \
-    block that opens with ```options, with the question on one line and each choice on a line that starts with -.";
+/// It shows no fence, as small models then put every answer in one.
+const FENCES_GUIDE: &str = "When asked to draft a document, you may give it as a code block whose language \
+    is: artifact NAME. To offer a choice, you may use the language: options, with the question and then a list.";
 
 /// Streams a model's text and thoughts, with the session's history as its prompt, and runs the
 /// tools that it calls.
@@ -47,10 +47,10 @@ impl ModelAgent {
         Self { model, system: FENCES_GUIDE.to_owned(), tools: Tools::default() }
     }
 
-    /// Sets the system prompt. A short guide to artifacts and options follows it.
+    /// Sets the system prompt. A short guide to artifacts and options comes before it.
     pub fn system(self, prompt: &str) -> Self {
         Self {
-            system: format!("{}\n\n{FENCES_GUIDE}", prompt.trim()).trim_start().to_owned(),
+            system: format!("{FENCES_GUIDE}\n\n{}", prompt.trim()).trim_end().to_owned(),
             ..self
         }
     }
