@@ -5,7 +5,10 @@
 #[path = "../../../crates/log/src/segment/frame.rs"]
 mod frame;
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<Vec<u8>>, Vec<(u16, u8)>, Vec<u8>)| {
+/// Where to write which byte.
+type Changes = Vec<(u16, u8)>;
+
+libfuzzer_sys::fuzz_target!(|input: (Vec<Vec<u8>>, Changes, Vec<u8>)| {
     let (payloads, changes, tail) = input;
     let mut file = frame::preamble(1, 0);
     for payload in &payloads {
