@@ -88,6 +88,8 @@ async fn a_paused_run_holds_no_task_and_no_memory() {
     let standing = || {
         (Arc::strong_count(&held), tokio::runtime::Handle::current().metrics().num_alive_tasks())
     };
+    // Upkeep that has nothing to do ends first.
+    sleep(Duration::from_millis(10)).await;
     let before = standing();
     engine.chat(&Caller::local(), ask()).await.unwrap().view().await;
     sleep(Duration::from_millis(10)).await;
