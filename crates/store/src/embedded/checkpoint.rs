@@ -2,7 +2,7 @@
 
 use super::format::{self, Meta};
 use super::ledger::Ledger;
-use super::overlay::Overlay;
+use super::overlay::{Blocks, Overlay};
 use super::tables::{Key, Table};
 use crate::{StoreError, packed};
 use bytes::Bytes;
@@ -12,7 +12,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use turnkeep_log::segment::Segments;
-use turnkeep_log::{Block, Chunk, Position};
+use turnkeep_log::{Block, Chunk, Entry, Position, Record, TurnId, TurnLog, unpack};
+
+/// Joining a longer turn would rewrite much, and gain little.
+const LONGEST_JOINED: Position = Position(4096);
 
 /// The work that follows the end of a segment. It can be run again after a failure or a crash.
 pub struct Checkpoint {
@@ -70,14 +73,50 @@ impl Checkpoint {
     fn packed_logs(&self) -> Result<BTreeMap<Key, Option<Bytes>>, StoreError> {
         let mut logs = BTreeMap::new();
         for (turn, blocks) in &self.overlay.logs {
-            if !self.overlay.deleted.contains(&turn.session) {
-                let mut value = Vec::new();
-                encode_varint(blocks.start.0, &mut value);
-                value.extend(packed::pack(&blocks.bytes)?);
-                logs.insert(format::chunk_key(*turn, blocks.end), Some(value.into()));
+            if self.overlay.deleted.contains(&turn.session) {
+                continue;
             }
+            let whole = match self.join_with_earlier(*turn, blocks, &mut logs) {
+                // Earlier damage is for readers to report. It must not stop every later checkpoint.
+                Err(StoreError::Damaged(_)) => None,
+                whole => whole?,
+            };
+            let (start, bytes) =
+                whole.as_ref().map_or((blocks.start.0, &blocks.bytes[..]), |it| (0, &it.bytes));
+            let mut value = Vec::new();
+            encode_varint(start, &mut value);
+            value.extend(packed::pack(bytes)?);
+            logs.insert(format::chunk_key(*turn, blocks.end), Some(value.into()));
         }
         Ok(logs)
+    }
+
+    /// A slow turn leaves a small chunk at each checkpoint, and small chunks compress badly. So at
+    /// its end this returns its whole log, and adds their removal to `changes`. Whether it does
+    /// depends only on the log, so a repeated checkpoint never replaces the whole with a part.
+    fn join_with_earlier(
+        &self,
+        turn: TurnId,
+        blocks: &Blocks,
+        changes: &mut BTreeMap<Key, Option<Bytes>>,
+    ) -> Result<Option<Block>, StoreError> {
+        let is_seal = |record: &Record| matches!(record.entry, Some(Entry::Sealed(_)));
+        if blocks.start.0 == 0
+            || blocks.end > LONGEST_JOINED
+            || !unpack(&blocks.bytes)?.last().is_some_and(is_seal)
+        {
+            return Ok(None);
+        }
+        let keys =
+            format::chunk_key(turn, Position(0))..format::chunk_key(turn, blocks.end.advance(1));
+        let stored = self.ledger.tables.scan(Table::Logs, keys, usize::MAX)?;
+        let read = stored.iter().map(|(key, value)| unpack_chunk(key, value).map(|it| it.1));
+        let mut chunks = read.collect::<Result<Vec<_>, _>>()?;
+        chunks.push(blocks.to_chunk());
+        chunks.sort_by_key(|chunk| chunk.start);
+        let records = TurnLog { turn: turn.number, chunks }.records(Position(0))?;
+        changes.extend(stored.into_iter().map(|(key, _)| (key, None)));
+        Ok(Some(Block::of(&records)))
     }
 
     /// Adds to `changes` the removal of every key with this prefix.
