@@ -205,6 +205,10 @@ impl Session {
         self.head.live.is_some()
     }
 
+    pub fn apps_touched_by_live_turn<C: FromIterator<String>>(&self) -> C {
+        self.head.live.iter().flat_map(|live| live.touched_apps.clone()).collect()
+    }
+
     pub fn awaits_operation(&self) -> bool {
         self.head.waits.iter().any(|wait| wait.running)
     }

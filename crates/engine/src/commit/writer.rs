@@ -104,12 +104,7 @@ impl Writer {
             rows: Vec::new(),
             bytes: 0,
             total_bytes: 0,
-            touched_apps: session
-                .head
-                .live
-                .iter()
-                .flat_map(|live| live.touched_apps.clone())
-                .collect(),
+            touched_apps: session.apps_touched_by_live_turn(),
             session,
             position: Position(0),
             filling: Ticket(1),

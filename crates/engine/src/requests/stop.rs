@@ -62,12 +62,7 @@ impl Node {
         });
         let sealed = Sealed {
             failure: Some(self.failure(turn, code, reason, "")),
-            touched_apps: session
-                .head
-                .live
-                .iter()
-                .flat_map(|live| live.touched_apps.clone())
-                .collect(),
+            touched_apps: session.apps_touched_by_live_turn(),
             paused: false,
         };
         let block = Block::of(&[Record::new(now, Entry::Sealed(sealed))]);
