@@ -7,7 +7,6 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
@@ -239,31 +238,33 @@ async fn a_rolling_restart_under_a_thousand_live_turns_completes_each_and_repeat
         .unwrap();
     let database = Postgres::start(&[]).await;
     let mut nodes = Nodes::start(database.url(), 10_000).await;
-    let clients = Vec::from_iter((0..TURNS).map(|number| {
-        let mut client = nodes.client(session(number), Habits::default(), number as u64);
-        tokio::spawn(async move { client.converse("10 every 3000").await })
-    }));
-    let live = async || {
-        database.sql("SELECT count(*) FROM turnkeep.sessions WHERE live").await == TURNS.to_string()
-    };
-    eventually("all turns are live", live).await;
+    let going_on = NamedTempFile::new().unwrap();
+    let mut clients = Vec::new();
+    // A hundred at a time, so that a slow machine is not buried under requests that time out.
+    while clients.len() < TURNS {
+        for number in clients.len()..clients.len() + 100 {
+            let mut client = nodes.client(session(number), Habits::default(), number as u64);
+            let message = format!("while {}", going_on.path().display());
+            clients.push(tokio::spawn(async move { client.converse(&message).await }));
+        }
+        eventually("those turns are live", async || {
+            let surprises = nodes.evidence.lock().surprises.clone();
+            assert!(!clients.iter().any(|it| it.is_finished()), "a turn is over: {surprises:?}");
+            let live = database.sql("SELECT count(*) FROM turnkeep.sessions WHERE live").await;
+            live == clients.len().to_string()
+        })
+        .await;
+    }
     for node in 0..3 {
         nodes.restart(node, Signal::SIGTERM).await;
     }
-    assert!(live().await, "the turns ended before the restarts did");
-    timeout(3 * PATIENCE, join_all(clients)).await.unwrap();
+    drop(going_on);
+    timeout(3 * PATIENCE, join_all(clients)).await.unwrap().into_iter().for_each(Result::unwrap);
 
     let evidence = nodes.judge().await;
-    let effects = BTreeSet::from_iter(
-        evidence
-            .facts
-            .iter()
-            .filter_map(|it| if let Fact::EffectRan(it) = it { Some(it) } else { None }),
-    );
-    assert_eq!((evidence.logs.len(), effects.len()), (TURNS, 10 * TURNS));
-    assert!(
-        !serde_json::json!(Vec::from_iter(evidence.sessions.iter().map(|it| &it.0)))
-            .to_string()
-            .contains("unknown")
-    );
+    let effects = evidence.facts.iter().filter(|it| matches!(it, Fact::EffectRan(_))).count();
+    let sessions = Vec::from_iter(evidence.sessions.iter().map(|it| &it.0));
+    let said = serde_json::json!(sessions).to_string();
+    assert_eq!((evidence.logs.len(), said.matches(" paid").count()), (TURNS, effects));
+    assert!(effects >= TURNS && !said.contains(" unknown"));
 }

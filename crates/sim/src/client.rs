@@ -125,7 +125,7 @@ impl Client {
                 }
                 Ok((None, _)) => return None,
                 Err(error) => match error.code {
-                    Code::Unavailable | Code::Aborted => {}
+                    Code::Unavailable | Code::Aborted | Code::ResourceExhausted => {}
                     // The session was deleted, or the card is no longer open.
                     Code::NotFound | Code::FailedPrecondition => return None,
                     _ => {

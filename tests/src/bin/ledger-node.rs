@@ -1,9 +1,11 @@
 //! An embedder's binary, whose agent writes all that it does to a file outside the process.
 //!
-//! Usage: `ledger-node FOLDER-OR-URL LEDGER [LEASE-MILLIS]`. A message like `5` or `5 every 100` asks for rounds
-//! of a step and an effect. Any other is a seed for the simulator's script.
+//! Usage: `ledger-node FOLDER-OR-URL LEDGER [LEASE-MILLIS]`. A message like `5` asks for that many
+//! rounds of a step and an effect, and `while PATH` for slow rounds as long as that file exists.
+//! Any other is a seed for the simulator's script.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
@@ -30,8 +32,8 @@ struct Payroll(Scripted);
 
 impl Agent for Payroll {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
-        let (rounds, pause) = turn.message().split_once(" every ").unwrap_or((turn.message(), "0"));
-        let (Ok(rounds), Ok(pause)) = (rounds.parse::<u32>(), pause.parse()) else {
+        let flag = turn.message().strip_prefix("while ").map(PathBuf::from);
+        let Some(rounds) = flag.as_ref().map(|_| u32::MAX).or(turn.message().parse().ok()) else {
             return self.0.run(turn).await;
         };
         for round in 0..rounds {
@@ -52,7 +54,12 @@ impl Agent for Payroll {
             };
             let paid = turn.effect("pay", pay).await? == Outcome::Done(());
             turn.text(if paid { " paid" } else { " unknown" }).await?;
-            turn.sleep(Duration::from_millis(pause)).await?;
+            if let Some(flag) = &flag {
+                turn.sleep(Duration::from_secs(3)).await?;
+                if !turn.step("look", |_| async { Ok(flag.exists()) }).await? {
+                    break;
+                }
+            }
         }
         Ok(())
     }
