@@ -164,6 +164,23 @@ async fn nothing_is_trusted_before_the_synchronous_standby_has_it() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+async fn commands_that_read_refuse_a_database_with_no_store_and_make_none() {
+    let (database, folder) = (Postgres::start(&[]).await, TempDir::new().unwrap());
+    for command in [&["verify"][..], &["export", "file"], &["bench"]] {
+        let mut turnkeep = binary("turnkeep");
+        turnkeep.current_dir(&folder).args(command).args(["--postgres", &database.url()]);
+        let output = turnkeep.output().await.unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && complaint.contains("holds no store"), "{complaint}");
+    }
+    assert_eq!(
+        database.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'turnkeep'").await,
+        "0"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 async fn a_wrong_url_or_a_weak_database_is_refused_plainly_and_without_the_password() {
     let mut database = Postgres::start(&[]).await;
     let url = database.url();

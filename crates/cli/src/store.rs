@@ -39,9 +39,10 @@ impl StoreFlags {
 
     /// Opens a store that must be there already.
     pub async fn open_existing(&self) -> Result<Arc<dyn Store>> {
-        if self.postgres.is_none() {
-            EmbeddedStore::require(&self.folder.data)?;
+        if let Some(url) = &self.postgres {
+            return Ok(Arc::new(PostgresStore::connect_existing(url).await?));
         }
+        EmbeddedStore::require(&self.folder.data)?;
         self.open(EmbeddedOptions::default()).await
     }
 }

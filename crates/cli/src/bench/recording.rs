@@ -116,7 +116,7 @@ impl Source {
                 EmbeddedStore::back_up(data, &scratch.path().join("copy"))?;
                 Some(Box::new(EmbeddedStore::open(scratch.path().join("copy"))?))
             }
-            (.., Some(url)) => Some(Box::new(PostgresStore::connect(url).await?)),
+            (.., Some(url)) => Some(Box::new(PostgresStore::connect_existing(url).await?)),
             _ => return Ok(vec![Recording::sample()]),
         };
         let mut scan = Scan::default();

@@ -14,6 +14,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use database::{Database, Parameter};
 use hints::Mailbox;
+use schema::Schema;
 use settings::Settings;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -45,13 +46,23 @@ impl PostgresStore {
     ///
     /// It takes libpq's usual options, and `schema=NAME` in place of `turnkeep`.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        Self::open(url, Schema::BringUpToDate).await
+    }
+
+    /// [`connect`](Self::connect), for a tool that only reads: a database with no store in it, or
+    /// with one of an older format, is refused and left as it is.
+    pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
+        Self::open(url, Schema::Require).await
+    }
+
+    async fn open(url: &str, schema: Schema) -> Result<Self, StoreError> {
         let settings = Settings::parse(url)?;
         let (reads, writes, chores) = (
             Database::new(&settings, 8)?,
             Database::new(&settings, 2)?,
             Database::new(&settings, 2)?,
         );
-        schema::prepare(&writes).await?;
+        schema.prepare(&writes).await?;
         let (outbox, inbox, name) =
             (Arc::<Mailbox>::default(), Arc::<Mailbox>::default(), Uuid::new_v4().to_string());
         let (sealed, unpacked) = mpsc::channel(MAX_UNPACKED);

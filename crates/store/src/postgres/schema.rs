@@ -11,8 +11,28 @@ fn refused(why: impl std::fmt::Display) -> StoreError {
     StoreError::Refused(format!("cannot use PostgreSQL: {why}"))
 }
 
-/// Checks the server, and brings the schema up to date. Nodes may do so at the same time.
-pub async fn prepare(database: &Database) -> Result<(), StoreError> {
+/// What to do about a schema that is absent or old.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Schema {
+    BringUpToDate,
+    Require,
+}
+
+impl Schema {
+    /// Nodes may do this at the same time.
+    pub async fn prepare(self, database: &Database) -> Result<(), StoreError> {
+        check_server(database).await?;
+        match (self, version(database).await?) {
+            (Self::Require, 0) => Err(refused("the database holds no store in that schema")),
+            (Self::Require, old) if old < MIGRATIONS.len() => {
+                Err(refused(format!("its store has format {old}; serving from it migrates it")))
+            }
+            _ => migrate(database).await,
+        }
+    }
+}
+
+async fn check_server(database: &Database) -> Result<(), StoreError> {
     let settings = "SELECT current_setting('server_version_num')::int, current_setting('fsync')::bool, \
                     current_setting('synchronous_commit'), pg_is_in_recovery()";
     let settings = database.one(settings, &[]).await.map_err(|error| match error {
@@ -35,6 +55,10 @@ pub async fn prepare(database: &Database) -> Result<(), StoreError> {
             "PostgreSQL has synchronous_commit={weak}; Turnkeep turns it on for its own commits"
         );
     }
+    Ok(())
+}
+
+async fn migrate(database: &Database) -> Result<(), StoreError> {
     loop {
         let version = version(database).await?;
         let Some(migration) = MIGRATIONS.get(version) else {
