@@ -41,6 +41,7 @@ async fn a_mistake_at_start_is_named_and_leaves_nothing_behind() {
         (&["--data", &under_a_file], "cannot use the data folder"),
         (&["--data", &unused, "--listen", &server.address()], "Address already in use"),
         (&["--data", &unused, "--listen", "0.0.0.0:0"], "only a loopback address"),
+        (&["--data", &unused, "--artifacts", "ftp://x"], "cannot keep artifacts"),
         (&["--data", &unused, "--lease", "soon"], "--lease"),
         (&["--data", &unused, "--lease", "0s"], "the lease must be"),
         (&["--data", &unused, "--model", "gpt-5"], "OPENAI_API_KEY"),

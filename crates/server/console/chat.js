@@ -142,7 +142,11 @@ export class Chat {
 
   /** @param {any} artifact */
   async download({ artifactId, displayName }) {
-    const content = await (await call(`${this.name}/artifacts/${encodeURIComponent(artifactId)}:download`)).blob();
+    const path = `${this.name}/artifacts/${encodeURIComponent(artifactId)}:download`;
+    const content = await call(path)
+      .then((response) => response.blob())
+      .catch((error) => notify(error.message));
+    if (!content) return;
     const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
     element("a", { href, download: displayName }).click();
     URL.revokeObjectURL(href);

@@ -24,7 +24,9 @@ function open() {
   chat?.close();
   chat = new Chat(name, () => {
     list();
-    if (!byId("timeline").hidden) showTimeline(name).catch(() => {});
+    // It follows the latest turn, unless the user has gone to an earlier one.
+    const { value, max } = byId("turn");
+    if (!byId("timeline").hidden) showTimeline(name, value === max ? undefined : value).catch(() => {});
   });
   notify("");
   showMenu(false);

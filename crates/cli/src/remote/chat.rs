@@ -1,12 +1,13 @@
 //! `turnkeep chat` and `turnkeep tail`.
 
 use super::printer::Printer;
-use super::{Remote, print_json};
+use super::{Remote, harmless, print_json};
 use anyhow::{Result, bail};
 use clap::Args;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
+use turnkeep_client::proto::Code;
 use turnkeep_client::proto::turn_completed_event::Reason;
 use turnkeep_client::{ChatRequest, ClientCapability, Turn, View};
 
@@ -60,7 +61,7 @@ pub async fn chat(
     if let Some(card) = view.cards().next().filter(|_| !remote.json) {
         eprintln!(
             "Answer with: turnkeep chat {session} --approve {} (or --decline)",
-            card.confirmation_id
+            harmless(&card.confirmation_id)
         );
     }
     exit_code(&view)
@@ -74,30 +75,35 @@ pub async fn tail(TailFlags { session, turn, remote }: TailFlags) -> Result<Exit
 
 async fn converse(remote: &Remote, name: &str) -> Result<ExitCode> {
     let ask = |prompt: &str| {
-        eprint!("{prompt}");
+        eprint!("{}", harmless(prompt));
         std::io::stdin().lines().next().transpose()
     };
     let (mut cards, mut code) = (Vec::<String>::new(), ExitCode::SUCCESS);
     while let Some(line) =
         ask(&cards.first().map_or("> ".into(), |card| format!("Approve {card}? [y/n] ")))?
     {
-        let request = match (line.trim().to_lowercase().as_str(), cards.is_empty()) {
+        let (request, settles) = match (line.trim().to_lowercase().as_str(), cards.first()) {
             ("", _) => continue,
-            (word @ ("y" | "yes" | "n" | "no"), false) => {
-                ChatRequest::answer(name, cards.remove(0), word.starts_with('y'))
+            (word @ ("y" | "yes" | "n" | "no"), Some(card)) => {
+                (ChatRequest::answer(name, card, word.starts_with('y')), 1)
             }
-            _ => {
-                cards.clear();
-                ChatRequest::message(name, line)
-            }
+            _ => (ChatRequest::message(name, line), cards.len()),
         };
         match open(remote, request, None).await {
             Ok(turn) => {
                 let view = follow(remote, turn).await?;
+                cards.drain(..settles);
                 cards.extend(view.cards().map(|card| card.confirmation_id.clone()));
                 code = exit_code(&view)?;
             }
-            Err(error) => eprintln!("error: {}", super::harmless(&error.to_string())),
+            Err(error) => {
+                // After any other refusal the card is still open.
+                let refusal = error.downcast_ref().and_then(turnkeep_client::Error::code);
+                if matches!(refusal, Some(Code::NotFound | Code::FailedPrecondition)) {
+                    cards.drain(..settles);
+                }
+                eprintln!("error: {}", harmless(&error.to_string()));
+            }
         }
     }
     Ok(code)

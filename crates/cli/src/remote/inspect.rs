@@ -85,7 +85,7 @@ pub async fn inspect(flags: Flags) -> Result<()> {
 }
 
 pub async fn replay(ReplayFlags { speed, flags }: ReplayFlags) -> Result<()> {
-    ensure!(speed >= 0.001, "--speed must be above zero");
+    ensure!(speed >= 0.001, "--speed must be at least 0.001");
     let (turn, began) = (flags.read().await?, Instant::now());
     for record in items(&turn["records"]) {
         let whole = [json!([record["at"], null])];

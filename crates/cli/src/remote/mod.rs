@@ -64,7 +64,7 @@ pub fn harmless(text: &str) -> String {
     safe
 }
 
-/// All that these commands print goes through here.
+/// All that these commands write to standard output goes through here.
 fn print(text: impl AsRef<str>) -> Result<()> {
     let mut out = std::io::stdout().lock();
     out.write_all(harmless(text.as_ref()).as_bytes())?;

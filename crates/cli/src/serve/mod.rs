@@ -26,6 +26,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let listener = Listener::bind(flags.listen, &auth)
         .with_context(|| format!("cannot listen on {}", flags.listen))?;
     let model = agent::model_agent(&flags.agent).await?;
+    let mut artifacts = open_artifacts(flags.artifacts).await?;
     let options =
         EmbeddedOptions { segment_bytes: flags.segment_bytes as usize, ..Default::default() };
     let store = flags.store.open(options).await?;
@@ -33,13 +34,12 @@ pub async fn run(flags: Flags) -> Result<()> {
         Some(model) => Engine::builder_shared(store, model),
         None => Engine::builder_shared(store, Demo::default()),
     };
-    let under_data = || flags.store.folder.data.join("artifacts").display().to_string();
-    if let Some(location) =
-        flags.artifacts.or_else(|| flags.store.postgres.is_none().then(under_data))
-    {
-        let opened = ObjectArtifacts::open(&location).await;
-        builder = builder
-            .artifacts(opened.with_context(|| format!("cannot keep artifacts in {location}"))?);
+    if artifacts.is_none() && flags.store.postgres.is_none() {
+        let under_data = flags.store.folder.data.join("artifacts");
+        artifacts = open_artifacts(Some(under_data.display().to_string())).await?;
+    }
+    if let Some(artifacts) = artifacts {
+        builder = builder.artifacts(artifacts);
     }
     let engine = builder.config(config).start().await?;
 
@@ -51,6 +51,12 @@ pub async fn run(flags: Flags) -> Result<()> {
     listener.with_tls(tls).serve(server, stop).await;
     traces.map(|provider| tokio::task::block_in_place(|| provider.shutdown()));
     Ok(())
+}
+
+async fn open_artifacts(location: Option<String>) -> Result<Option<ObjectArtifacts>> {
+    let Some(location) = location else { return Ok(None) };
+    let opened = ObjectArtifacts::open(&location).await;
+    opened.map(Some).with_context(|| format!("cannot keep artifacts in {location}"))
 }
 
 /// A closed output is no reason not to serve.
