@@ -6,6 +6,7 @@ Usage: drive.py URL DESCRIPTORS
 import json
 import sys
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import googleapiclient
 from google.auth.credentials import AnonymousCredentials
@@ -149,6 +150,12 @@ def drive(url):
 
     session = conform(sessions.get(name=name).execute(), {"$ref": "AssistantSession"})
     assert len(session["messages"]) == 4 and len(session["artifacts"]) == 1
+    # Google's client reads a stream to its end, so this one is opened and left.
+    story = sessions.streamChatAiAssistant(
+        name=f"{APP}/assistantSessions/busy",
+        body={"message": "a story, and an operation"},
+    )
+    urlopen(Request(story.uri, story.body.encode(), story.headers)).close()
     page = sessions.list(parent=APP, pageSize=5, filter="state = PROCESSING").execute()
     (busy,) = conform(page, {"$ref": "ListAssistantSessionsResponse"})[
         "assistantSessions"

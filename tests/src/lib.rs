@@ -25,7 +25,7 @@ use turnkeep::{EmbeddedStore, PostgresStore, Store, StoreError};
 /// The app that all test sessions belong to.
 pub const APP: &str = "projects/p/locations/l/apps/a";
 
-/// The longest that any test waits for anything.
+/// How long a test waits for one thing.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn session(id: impl std::fmt::Display) -> String {

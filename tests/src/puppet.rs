@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use turnkeep::proto::assistant_confirmation_request::Target;
 use turnkeep::proto::*;
@@ -17,6 +18,7 @@ use turnkeep::{Agent, AgentError, Branch, Card, Operation, OperationEnd, Out, Ou
 pub struct Puppet {
     open: Arc<Mutex<BTreeSet<String>>>,
     ledger: Arc<Mutex<Vec<String>>>,
+    polls: Arc<AtomicUsize>,
 }
 
 impl Puppet {
@@ -33,6 +35,10 @@ impl Puppet {
     pub async fn until_ran(&self, name: &str) {
         eventually(&format!("{name} has run"), async || self.ledger().iter().any(|it| it == name))
             .await;
+    }
+
+    pub async fn until_polled(&self, times: usize) {
+        eventually("it has been polled", async || self.polls.load(Relaxed) >= times).await;
     }
 
     /// Notes that `name` ran, and waits for its gate if the name ends in `?`.
@@ -202,6 +208,7 @@ impl Agent for Puppet {
     }
 
     async fn poll(&self, operation: &Operation) -> Result<Option<Value>, AgentError> {
+        self.polls.fetch_add(1, Relaxed);
         Ok(self.open.lock().contains(&operation.handle).then(|| json!({"from": "the poller"})))
     }
 }

@@ -1,6 +1,6 @@
 //! Who gets in, and what they can reach.
 
-use crate::protocol::{completed, refused};
+use crate::protocol::{completed, operation_of, refused};
 use crate::startup::{path, refusal};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use jsonwebtoken::jwk::Jwk;
@@ -63,11 +63,6 @@ pub async fn with_secret(
         finish,
     )
     .await
-}
-
-fn operation_of(view: &View) -> String {
-    let Some(Part::ToolResponse(pending)) = view.parts.last() else { panic!("{view:?}") };
-    json!(pending.response)["operation"].as_str().unwrap().to_owned()
 }
 
 /// All the requests that a path might take, aimed at this session, artifact and operation.
@@ -250,7 +245,7 @@ async fn an_issuers_keys_are_cached_and_follow_a_rotation() {
 #[tokio::test]
 async fn a_stream_ends_with_its_token_and_the_turn_goes_on() {
     let (api, _, puppet) = with_secret(|engine| engine).await;
-    let expiring = token(json!({"exp": get_current_timestamp() - 2}));
+    let expiring = token(json!({"exp": get_current_timestamp() + 3}));
     let read = async |wire, id| {
         Api { wire, ..api.with_token(&expiring) }
             .say(&session(id), "text a; gate g")

@@ -244,7 +244,7 @@ async fn a_rolling_restart_under_a_thousand_live_turns_completes_each_and_repeat
     while clients.len() < TURNS {
         for number in clients.len()..clients.len() + 100 {
             let mut client = nodes.client(session(number), Habits::default(), number as u64);
-            let message = format!("while {}", going_on.path().display());
+            let message = format!("3000 while {}", going_on.path().display());
             clients.push(tokio::spawn(async move { client.converse(&message).await }));
         }
         eventually("those turns are live", async || {

@@ -56,7 +56,7 @@ async fn the_client_and_tail_follow_a_turn_through_a_deploy_and_a_crash() {
     tail.stdout.as_mut().unwrap().read_exact(&mut [0; 5]).await.unwrap();
     for (text, signal) in [("first", Signal::SIGTERM), ("second", Signal::SIGKILL)] {
         while turn.view().text() != text {
-            turn.next().await.unwrap();
+            turn.next().await.unwrap().expect("the turn has ended");
         }
         server.stop(signal).await;
         server = Process::serve(&flags).await;
@@ -212,4 +212,23 @@ async fn simulate_reports_its_seeds_and_prints_the_timeline_of_one() {
             .ends_with("seeds: 20 passed, 0 failed\n")
     );
     assert!(simulate(&["--seed", "7"]).await.contains("node 0 starts"));
+}
+
+#[tokio::test]
+async fn the_client_creates_downloads_polls_and_deletes() {
+    let (site, name) = (Site::start(Wire::Sse, |_| {}).await, session("s"));
+    let client = Client::new(&site.url).unwrap();
+    let create = serde_json::json!({"parent": APP, "assistantSessionId": "s"});
+    let created = client.create_session(&serde_json::from_value(create).unwrap()).await;
+    assert_eq!(created.unwrap().name, name);
+    let request = ChatRequest::message(&name, "artifact a b; operation x")
+        .with(turnkeep::ClientCapability::ClientManagedLro);
+    let view = client.chat(request).await.unwrap().finish().await.unwrap();
+    let artifact = &view.artifacts().next().unwrap().id;
+    assert_eq!(client.download(&name, artifact).await.unwrap(), "a b");
+    site.puppet.open("x");
+    assert!(client.get_operation(&crate::protocol::operation_of(&view)).await.unwrap().done);
+    client.delete_session(&name).await.unwrap();
+    let gone = client.get_session(&name).await.unwrap_err();
+    assert_eq!(gone.code(), Some(turnkeep::Code::NotFound));
 }

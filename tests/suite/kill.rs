@@ -49,7 +49,18 @@ async fn fifty_kills_lose_nothing_that_was_seen_and_each_cut_turn_ends_abandoned
     ];
     let mut server = Process::serve(flags.as_flattened()).await;
     let (mut settled, mut cut_with_text) = (Vec::new(), 0);
-    for round in 0..50 {
+    let checkpoints = || {
+        let segments = std::fs::read_dir(data.path().join("segments")).unwrap();
+        segments
+            .filter_map(|file| file.ok()?.path().file_stem()?.to_str()?.parse::<u32>().ok())
+            .min()
+    };
+    for round in 0.. {
+        // A slow machine takes more rounds to meet as many checkpoints and cut as many turns.
+        if round >= 50 && checkpoints() > Some(25) && cut_with_text > 100 {
+            break;
+        }
+        assert!(round < 500, "{:?} checkpoints, and {cut_with_text} cut turns", checkpoints());
         let api = server.api.clone();
         let clients = join_all((0..CLIENTS).map(|number| client(&api, round, number)));
         let kill = async {
@@ -78,11 +89,6 @@ async fn fifty_kills_lose_nothing_that_was_seen_and_each_cut_turn_ends_abandoned
     for (name, turn_id, stored) in &settled {
         assert_eq!(&replay(&server, name, turn_id).await, stored);
     }
-    let segments = std::fs::read_dir(data.path().join("segments")).unwrap();
-    let numbers =
-        segments.filter_map(|file| file.ok()?.path().file_stem()?.to_str()?.parse::<u32>().ok());
-    assert!(numbers.min().unwrap() > 25, "too few checkpoints ran");
-    assert!(cut_with_text > 100, "only {cut_with_text} turns were cut in the middle");
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! All the tests from the outside, in one binary so that they link once.
 
 mod access;
+mod artifact_copies;
 mod cards;
 mod cluster;
 mod commands;

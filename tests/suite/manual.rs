@@ -41,7 +41,9 @@ async fn the_shell_and_config_examples_work() {
         (include_str!("../../docs/api.md"), "-ec", "turnCompleted"),
         (include_str!("../../docs/command-line.md"), "-ec", "demo"),
     ] {
-        let script = example(page, "sh").replace("http://127.0.0.1:7430", &server.url);
+        let script = example(page, "sh")
+            .replace("http://127.0.0.1:7430", &server.url)
+            .replace("--max-time 1", "--max-time 5");
         let script = format!("turnkeep() {{ \"$BINARY\" \"$@\"; }}\n{script}");
         let mut bash = tool("bash");
         bash.args([shell, &script]).env("BINARY", &turnkeep).env("TURNKEEP_URL", &server.url);

@@ -133,15 +133,15 @@ async fn verify_names_the_damage_and_salvage_keeps_the_rest() {
     let (data, other) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let scripts = [
         Script::answer("first"),
-        Script::stream().text("doomed").wait(Duration::from_millis(200)).finish(),
+        Script::stream().text("doomed").hang(),
         Script::stream().text("live").hang(),
     ];
     let model = MockModel::playing(scripts).await;
     let mut server =
         Process::serve(&["--data", path(&data), "--model", "m", "--model-url", &model.url]).await;
-    for id in ["sound", "damaged"] {
-        server.turn(ChatRequest::message(session(id), "hi")).await;
-    }
+    server.turn(ChatRequest::message(session("sound"), "hi")).await;
+    server.say(&session("damaged"), "hi").await.until_text("doomed").await;
+    server.cancel(&session("damaged"), "").await.unwrap();
     server.say(&session("live"), "hi").await.until_text("live").await;
     server.stop(Signal::SIGKILL).await;
     let segment = files(&data.path().join("segments")).into_iter().min().unwrap();
@@ -206,6 +206,7 @@ async fn on_a_full_disk_nothing_is_acknowledged_reads_go_on_and_all_is_whole_onc
         &model.url,
     ]))
     .await;
+    server.turn(ChatRequest::message(session("before"), "hi")).await;
     let ballast = format!("/proc/{}/root{}/ballast", server.id(), path(&data));
     std::fs::write(&ballast, vec![1; 4 << 20]).unwrap_err();
 

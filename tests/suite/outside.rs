@@ -13,7 +13,6 @@ async fn googles_own_client_drives_every_method_and_every_field_matches_its_docu
     let (data, descriptors) = (TempDir::new().unwrap(), NamedTempFile::new().unwrap());
     std::fs::write(&descriptors, turnkeep::proto::DESCRIPTORS).unwrap();
     let server = Process::serve(&["--data", path(&data)]).await;
-    let _to_cancel = server.say(&session("busy"), "a story, and an operation").await;
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/google/drive.py");
     let printed = output(tool("python").args([script, &server.url]).arg(descriptors.path())).await;
     assert!(printed.contains("messages match"), "{printed}");

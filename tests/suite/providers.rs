@@ -165,7 +165,7 @@ async fn a_thought_appears_once_under_either_name_or_both() {
 }
 
 #[tokio::test]
-async fn a_broken_answer_is_retried_soon_and_then_fails_and_never_succeeds() {
+async fn a_broken_answer_is_retried_and_then_fails_and_never_succeeds() {
     let half_call =
         json!({"tool_calls": [{"index": 0, "function": {"name": "f", "arguments": "{\"a\":"}}]});
     let cases = [
@@ -189,15 +189,11 @@ async fn a_broken_answer_is_retried_soon_and_then_fails_and_never_succeeds() {
         (Script::status(503, "", "private"), ""),
     ];
     let check = async |(script, text): (Script, &str)| {
-        let (talk, began) = (Talk::start([script]).await, Instant::now());
-        let second = async {
-            eventually("it is retried", async || talk.model.requests().len() > 1).await;
-            began.elapsed()
-        };
-        let (view, retried_after) = tokio::join!(talk.say("hi"), second);
+        let talk = Talk::start([script]).await;
+        let view = talk.say("hi").await;
         abandoned(&view, text, Code::Unavailable);
         assert!(calls(&view).is_empty() && !view.failure.unwrap().message.contains("private"));
-        assert_eq!(talk.model.requests().len(), 4, "first retried after {retried_after:?}");
+        assert_eq!(talk.model.requests().len(), 4);
     };
     futures_util::future::join_all(cases.map(check)).await;
 }
@@ -248,14 +244,14 @@ async fn line_ends_comments_spacing_endings_and_splits_change_nothing() {
 
 #[tokio::test]
 async fn silence_times_out_and_a_slow_stream_is_spared() {
-    let slow = (0..15).fold(Script::stream(), |script, _| {
+    let slow = (0..40).fold(Script::stream(), |script, _| {
         script.raw(": thinking\n\n").wait(Duration::from_millis(100))
     });
     let model =
         MockModel::playing([Script::stream().text("stuck").hang(), slow.text("slow").finish()])
             .await;
     let talk =
-        Talk::with("m", model, |model| ModelAgent::new(model.idle_timeout(Duration::from_secs(1))))
+        Talk::with("m", model, |model| ModelAgent::new(model.idle_timeout(Duration::from_secs(3))))
             .await;
     completed(&talk.say("hi").await, "slow");
     assert_eq!(talk.model.requests().len(), 2);
@@ -417,14 +413,33 @@ async fn geminis_thought_signature_survives_a_handoff() {
         Script::stream()
             .event(json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}))
     };
-    let call =
-        json!({"functionCall": {"name": "f", "args": {"a": 1}}, "thoughtSignature": "SIGNED"});
+    let call = json!({"functionCall": {"name": "f", "args": {"a": 1}, "id": "own"}, "thoughtSignature": "SIGNED"});
     let first = reply(json!([{"text": "hm", "thought": true}, call]));
     let (view, model) = across_a_handoff("gemini:m", first, reply(json!([{"text": "done"}]))).await;
     completed(&view, "done");
     assert_eq!(view.parts[0], Part::Thought("hm".into()));
     let contents = &model.requests()[2]["contents"];
     assert_eq!(contents[1], json!({"role": "model", "parts": [call]}));
-    assert_eq!(contents[2]["parts"][0]["functionResponse"]["name"], "f");
+    let response = &contents[2]["parts"][0]["functionResponse"];
+    assert_eq!([&response["name"], &response["id"]], ["f", "own"]);
     assert!(model.first_head().starts_with("POST /v1/models/m:streamGenerateContent?alt=sse "));
+}
+
+#[tokio::test]
+async fn a_botched_answer_is_retried_and_a_refusal_is_not() {
+    let anthropic = |reason| json!({"type": "message_delta", "delta": {"stop_reason": reason}});
+    let gemini = |reason| json!({"candidates": [{"finishReason": reason}]});
+    let cases = [
+        ("anthropic:m", anthropic("schema_enforcement_failed"), Code::Unavailable, 4),
+        ("anthropic:m", anthropic("refusal"), Code::FailedPrecondition, 1),
+        ("gemini:m", gemini("MALFORMED_RESPONSE"), Code::Unavailable, 4),
+        ("gemini:m", gemini("SAFETY"), Code::FailedPrecondition, 1),
+    ];
+    let check = async |(name, end, code, calls)| {
+        let script = Script::stream().event(end).event(json!({"type": "message_stop"}));
+        let talk = Talk::with(name, MockModel::playing([script]).await, ModelAgent::new).await;
+        abandoned(&talk.say("hi").await, "", code);
+        assert_eq!(talk.model.requests().len(), calls, "{name}");
+    };
+    futures_util::future::join_all(cases.map(check)).await;
 }

@@ -154,3 +154,12 @@ async fn a_large_snapshot_is_compressed_if_the_client_accepts_it_and_the_tail_st
     };
     assert_eq!(view(&zstd::decode_all(&packed[..]).unwrap()), view(&plain));
 }
+
+#[tokio::test]
+async fn use_chat_cannot_replace_a_message_that_the_session_began_with() {
+    let site = Site::start(Wire::Sse, |_| {}).await;
+    let seed = json!({"id": "seed-0", "role": "user", "parts": [{"type": "text", "text": "hi"}]});
+    let body = json!({"id": "s", "messages": [seed], "trigger": "regenerate-message"});
+    let answer = Api::send(site.http.post(format!("{}/api/chat", site.url)).json(&body)).await;
+    crate::protocol::refused(answer, turnkeep::Code::InvalidArgument, "cannot be replaced");
+}

@@ -9,8 +9,6 @@ use turnkeep::{ChatRequest, Code, Payload};
 use turnkeep_sim::Fact;
 use turnkeep_tests::*;
 
-const ROUNDS: usize = 100;
-
 /// What `ledger-node` has written.
 pub fn facts(ledger: &NamedTempFile) -> Vec<Fact> {
     let lines = std::fs::read_to_string(ledger.path()).unwrap();
@@ -23,10 +21,8 @@ async fn a_turn_of_steps_and_effects_lives_through_twenty_restarts_and_repeats_n
         Process::start(binary("ledger-node").arg(data.path()).arg(ledger.path())).await
     };
     let (name, mut random) = (session("s"), fastrand::Rng::with_seed(3));
-    let request = ChatRequest::message(&name, ROUNDS.to_string());
-    let (data, ledger) = (TempDir::new().unwrap(), NamedTempFile::new().unwrap());
-    let undisturbed = start(&data, &ledger).await.turn(request.clone()).await.text();
-
+    let going_on = NamedTempFile::new().unwrap();
+    let request = ChatRequest::message(&name, format!("0 while {}", going_on.path().display()));
     let (data, ledger) = (TempDir::new().unwrap(), NamedTempFile::new().unwrap());
     let round = |fact| {
         if let Fact::EffectRan(label) = fact {
@@ -38,7 +34,7 @@ async fn a_turn_of_steps_and_effects_lives_through_twenty_restarts_and_repeats_n
     let paid = || -> Vec<usize> { facts(&ledger).into_iter().filter_map(round).collect() };
     let mut server = start(&data, &ledger).await;
     let mut stream = server.chat(request).await.unwrap();
-    for restart in 0..20 {
+    for restart in 0.. {
         let before = paid().len();
         eventually("another effect begins", async || paid().len() > before).await;
         tokio::time::sleep(Duration::from_millis(if restart % 4 == 0 {
@@ -55,14 +51,21 @@ async fn a_turn_of_steps_and_effects_lives_through_twenty_restarts_and_repeats_n
             [exit.success(), handed_off, stream.ended_cleanly],
             [signal == Signal::SIGTERM; 3]
         );
+        let has_cut_an_effect = stream.so_far().text().contains("unknown");
         server = start(&data, &ledger).await;
         stream = server.attach(&name).await;
+        if restart >= 19 && has_cut_an_effect {
+            break;
+        }
+        assert!(restart < 200, "no kill has cut an effect");
     }
+    drop(going_on);
     let view = stream.view().await;
     let (text, paid) = (view.text(), paid());
     completed(&view, &text);
-    assert!(text.contains("unknown"));
-    assert_eq!(text.replace("unknown", "paid"), undisturbed);
+    let undisturbed =
+        ChatRequest::message(session("calm"), text.trim().lines().count().to_string());
+    assert_eq!(text.replace("unknown", "paid"), server.turn(undisturbed).await.text());
     assert!(paid.is_sorted_by(|a, b| a < b), "an effect ran twice: {paid:?}");
     for (round, line) in text.trim().lines().enumerate() {
         assert!(paid.contains(&round) || line.ends_with("unknown"));

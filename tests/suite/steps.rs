@@ -237,7 +237,7 @@ async fn branches_run_side_by_side_and_a_replay_gives_each_its_own_results() {
     assert_eq!(puppet.ledger().len(), 4);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_limit_ends_the_turn_with_a_status_that_names_it() {
     let limits = |limits: &mut Limits| {
         (limits.turn_time, limits.turn_steps, limits.turn_bytes) =

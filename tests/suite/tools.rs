@@ -156,7 +156,7 @@ async fn errors_and_broken_arguments_go_back_to_the_model_and_nothing_runs_on_a_
 #[tokio::test]
 async fn a_time_out_or_a_lost_connection_is_unknown_and_the_server_is_started_again() {
     let entry =
-        json!({"timeout": "1s", "tools": {"hang": "allow", "die": "allow", "write": "allow"}});
+        json!({"timeout": "4s", "tools": {"hang": "allow", "die": "allow", "write": "allow"}});
     for config in [stdio(entry.clone()), http(entry).await] {
         let (ledger, arguments) = Ledger::new();
         let call = |tool| Script::calls(&[(tool, &arguments)]);

@@ -31,11 +31,11 @@ test("two tabs follow one turn through a refresh and a restart, and one approves
   await one.getByText("NEW", { exact: true }).waitFor();
   await two.goto(one.url());
   await say(one, "A story, please, and then a card");
-  await two.getByText("The keeper wrote").waitFor();
+  await two.getByText("The keeper wrote").first().waitFor();
   await two.getByText("RUNNING").waitFor();
+  await server.restart("SIGKILL");
   await one.reload();
   await one.getByText("When a storm").first().waitFor();
-  await server.restart("SIGKILL");
 
   await two.getByRole("button", { name: "Approve" }).press("Enter");
   for (const page of [one, two]) {

@@ -1,6 +1,7 @@
 // The real binary, a scripted model, and a browser.
 
 import { execFileSync, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
@@ -22,15 +23,23 @@ export function scratch(t) {
   return folder;
 }
 
+// Below the range that the system hands out, so that no client takes it during a restart.
+async function sparePort() {
+  const [port, probe] = [randomInt(10_000, 32_000), createServer()];
+  const isFree = await once(probe.listen(port, "127.0.0.1"), "listening").catch(() => false);
+  await new Promise((closed) => probe.close(closed));
+  return isFree ? port : sparePort();
+}
+
 export async function serve(t, ...flags) {
-  const server = { url: "http://127.0.0.1:0" };
+  const server = { url: `http://127.0.0.1:${await sparePort()}` };
   let child;
   t.after(() => child.kill("SIGKILL"));
   const data = scratch(t);
   const start = async () => {
     const args = ["serve", "--data", data, "--listen", new URL(server.url).host, "--drain", "0s", ...flags];
-    child = spawn(process.env.TURNKEEP_BINARY, args, { env: { PATH: process.env.PATH }, stdio: ["ignore", "pipe", "ignore"] });
-    server.url = /http:\S+/.exec(String(await once(child.stdout, "data")))[0];
+    child = spawn(process.env.TURNKEEP_BINARY, args, { env: { PATH: process.env.PATH }, stdio: ["ignore", "pipe", "inherit"] });
+    await once(child.stdout, "data", { signal: AbortSignal.timeout(60_000) });
   };
   server.restart = async (signal) => {
     child.kill(signal);
@@ -65,11 +74,11 @@ export async function model(t) {
 
 export const forever = new Promise(() => {});
 
-export async function browser(t, options) {
+export async function browser(t) {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
   const launched = await chromium.launch({ executablePath, args: ["--disable-quic"] });
   t.after(() => launched.close());
-  const context = await launched.newContext(options);
+  const context = await launched.newContext();
   context.setDefaultTimeout(60_000);
   return context;
 }

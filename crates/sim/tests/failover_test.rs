@@ -33,7 +33,7 @@ impl Agent for Shop {
 
 #[test]
 fn a_sound_agent_passes() -> Result<(), turnkeep_sim::Failure> {
-    FailoverTest::new(Shop).message("no flaw").run()
+    FailoverTest::new(Shop).message("no flaw").seeds(0..300).run()
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod contract;
 use contract::{Client, append, delete, replace};
 use std::path::Path;
 use std::sync::Arc;
+use turnkeep_log::{Block, Entry, Position, Record, Time, repack};
 use turnkeep_store::*;
 
 /// Segments so small that checkpoints run all the time.
@@ -53,6 +54,29 @@ async fn everything_is_there_after_reopening_with_or_without_a_close() {
         assert_eq!(client.store.session(&gone.name).await.unwrap(), None);
     }
     assert!(std::fs::read_dir(folder.path().join("segments")).unwrap().count() <= 4);
+}
+
+#[tokio::test]
+async fn the_chunks_that_a_slow_turn_leaves_are_joined_at_its_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Arc::new(EmbeddedStore::open(folder.path()).unwrap());
+    let mut client = Client::join(store.clone()).await;
+    let row = client.open(1).await;
+    let log = async || store.read(&[LogRange::turns(row.id, 1..=1)]).await.unwrap()[0][0].clone();
+    for at in 1..4 {
+        client.apply(append(&row, at, &["x"])).await;
+        store.compact().await.unwrap();
+    }
+    let (before, seal) = (log().await, Record::new(Time::default(), Entry::Sealed(<_>::default())));
+    let last = Some(Append { at: None, block: Block::of(std::slice::from_ref(&seal)) });
+    client.apply(Write { append: last, ..append(&row, 4, &[]) }).await;
+    store.compact().await.unwrap();
+
+    let after = log().await;
+    assert_eq!((before.chunks.len(), after.chunks.len()), (3, 1));
+    let packed = |log: Vec<Record>| repack(&Block::of(&log).bytes).unwrap();
+    let expected = [before.records(Position(0)).unwrap(), vec![seal]].concat();
+    assert_eq!(packed(after.records(Position(0)).unwrap()), packed(expected));
 }
 
 #[tokio::test]

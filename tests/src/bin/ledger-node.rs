@@ -1,8 +1,8 @@
 //! An embedder's binary, whose agent writes all that it does to a file outside the process.
 //!
 //! Usage: `ledger-node FOLDER-OR-URL LEDGER [LEASE-MILLIS]`. A message like `5` asks for that many
-//! rounds of a step and an effect, and `while PATH` for slow rounds as long as that file exists.
-//! Any other is a seed for the simulator's script.
+//! rounds of a step and an effect, and `100 while PATH` for one every 100 ms as long as that file
+//! exists. Any other is a seed for the simulator's script.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -32,11 +32,12 @@ struct Payroll(Scripted);
 
 impl Agent for Payroll {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
-        let flag = turn.message().strip_prefix("while ").map(PathBuf::from);
-        let Some(rounds) = flag.as_ref().map(|_| u32::MAX).or(turn.message().parse().ok()) else {
-            return self.0.run(turn).await;
+        let (number, flag) = match turn.message().split_once(" while ") {
+            Some((pause, path)) => (pause, Some(PathBuf::from(path))),
+            None => (turn.message(), None),
         };
-        for round in 0..rounds {
+        let Ok(number) = number.parse() else { return self.0.run(turn).await };
+        for round in 0..if flag.is_some() { u64::MAX } else { number } {
             turn.text(format!("\n{round}:")).await?;
             turn.step("explain", |out| async move {
                 for word in [" one", " two", " three"] {
@@ -55,7 +56,7 @@ impl Agent for Payroll {
             let paid = turn.effect("pay", pay).await? == Outcome::Done(());
             turn.text(if paid { " paid" } else { " unknown" }).await?;
             if let Some(flag) = &flag {
-                turn.sleep(Duration::from_secs(3)).await?;
+                turn.sleep(Duration::from_millis(number)).await?;
                 if !turn.step("look", |_| async { Ok(flag.exists()) }).await? {
                     break;
                 }

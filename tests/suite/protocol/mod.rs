@@ -54,3 +54,9 @@ pub fn snapshot(event: &Event) -> &TurnResumeSnapshot {
         _ => panic!("not a snapshot: {event:?}"),
     }
 }
+
+/// The operation that a paused turn tells its client to poll.
+pub fn operation_of(view: &View) -> String {
+    let Some(turnkeep::Part::ToolResponse(pending)) = view.parts.last() else { panic!("{view:?}") };
+    serde_json::json!(pending.response)["operation"].as_str().unwrap().to_owned()
+}

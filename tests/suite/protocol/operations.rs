@@ -65,7 +65,9 @@ on_every_wire! {
 
     async fn without_the_capability_the_server_polls_and_the_orphan_clock_stands_still(wire) {
         let site = Site::start(wire, |config| config.orphan_after = Duration::from_millis(300)).await;
-        drop(site.say(S, "operation x").await);
+        let stream = site.say(S, "operation x").await;
+        site.puppet.until_polled(2).await;
+        drop(stream);
         site.until_status(S, Some(active_turn_info::Status::Disconnected)).await;
         drop(site.say(&session("later"), "gate never").await);
         site.until_status(&session("later"), None).await;
