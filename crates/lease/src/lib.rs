@@ -167,7 +167,7 @@ impl Lease {
         let lapsed = matches!(self.driver, Driver::Lapsed { .. });
         if lapsed && policy.on_crash == OnCrash::Abandon {
             Some(Cause::Crashed)
-        } else if lapsed && self.crashes + 1 >= MAX_CRASHES {
+        } else if lapsed && is_on_last_chance(self.crashes) {
             Some(Cause::CrashLoop)
         } else {
             let orphaned = now >= self.orphan_deadline(now, policy);

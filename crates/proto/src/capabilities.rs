@@ -17,9 +17,6 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// Everything.
-    pub const ALL: Self = Self { cards: true, operations: true, project_scope: true };
-
     /// Reads a request's list, ignoring what it does not know.
     pub fn declared(list: &[i32]) -> Self {
         let has = |capability: ClientCapability| list.contains(&capability.into());

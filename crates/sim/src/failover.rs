@@ -2,6 +2,7 @@
 
 use crate::run::{Scenario, run};
 use crate::simulation::run_seeds;
+use crate::world::Layout;
 use crate::{Evidence, Fact, Failure, Fault, Stage, Witness, check};
 use fastrand::Rng;
 use std::ops::Range;
@@ -101,7 +102,7 @@ impl<A: Agent, F: Fn(Probe) -> A + Send + Sync + 'static> FailoverTest<F> {
             Fault::ALL.iter().copied().filter(|it| ![Fault::Cancel, Fault::Delete].contains(it));
         let drain = Duration::from_secs(random.u64(..2));
         Scenario {
-            nodes: random.usize(..3),
+            layout: Layout::pick(random, 2, true),
             config: Config { lease: Duration::from_secs(2), drain, ..Config::default() },
             faults: faults.chain([Fault::Crash, Fault::Deploy]).collect(),
             strikes: random.u64(1..9),

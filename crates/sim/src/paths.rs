@@ -6,9 +6,11 @@ use turnkeep::{Code, Payload};
 use turnkeep_log::Entry;
 use turnkeep_log::record::{StepEnd, StepKind, Verdict};
 
+pub const FENCED: &str = "a write is fenced";
+
 /// These are counted by the world, as they happen.
 const WATCHED: [&str; 5] = [
-    "a write is fenced",
+    FENCED,
     "a write conflicts",
     "a commit is sent again",
     "a frame is torn",

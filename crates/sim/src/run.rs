@@ -1,5 +1,6 @@
 //! One seed, from the first message to the last check.
 
+use crate::world::Layout;
 use crate::world::{Blueprint, World};
 use crate::{Client, Evidence, Fault, Habits, Service};
 use fastrand::Rng;
@@ -15,8 +16,7 @@ use turnkeep::{Caller, Config, Store};
 const TIME_TO_FINISH: Duration = Duration::from_secs(3 * 3600);
 
 pub struct Scenario {
-    /// None means one node, on a simulated disk.
-    pub nodes: usize,
+    pub layout: Layout,
     pub config: Config,
     pub faults: Vec<Fault>,
     pub strikes: u64,
@@ -43,11 +43,11 @@ fn session(number: usize) -> String {
 }
 
 async fn play(scenario: Scenario, mut random: Rng) -> Outcome {
-    let Scenario { nodes, config, faults, strikes, blueprint, conversations, contrary } = scenario;
+    let Scenario { layout, config, faults, strikes, blueprint, conversations, contrary } = scenario;
     let has = |fault| faults.contains(&fault);
     let vanishes_for = has(Fault::VanishingClient).then_some(Duration::from_secs(8));
     let habits = Habits { contrary, vanishes_for, cancels: has(Fault::Cancel) };
-    let world = World::start(random.fork(), nodes, config, blueprint);
+    let world = World::start(random.fork(), layout, config, blueprint);
     let mut client = |number| {
         let (service, evidence) = (world.clone(), world.evidence.clone());
         Client { service, evidence, session: session(number), habits, random: random.fork() }

@@ -1,6 +1,7 @@
 //! Running many seeds.
 
 use crate::run::{Outcome, Scenario, run};
+use crate::world::Layout;
 use crate::{Fault, Scripted, Witness, check, paths};
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -104,7 +105,7 @@ impl Simulation {
         };
         let conversations = (0..3).map(&mut conversation).collect();
         let scenario = Scenario {
-            nodes: random.usize(if faults.contains(&Fault::Disk) { 0..4 } else { 1..4 }),
+            layout: Layout::pick(&mut random, 3, faults.contains(&Fault::Disk)),
             strikes: random.u64(1..9),
             blueprint: Box::new(|store, stage| {
                 Engine::builder_shared(store, Witness(Scripted(stage.clone()), stage))

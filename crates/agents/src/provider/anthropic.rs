@@ -1,6 +1,6 @@
 //! Anthropic's Messages API.
 
-use super::chat::{Partial, take_text};
+use super::chat::{End, Partial, take_text};
 use super::{Call, Delta, Dialect, Message, Model, Prompt};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
@@ -70,17 +70,18 @@ impl Dialect for Anthropic {
             }
             "message_delta" => {
                 if let Some(reason) = text("/delta/stop_reason") {
-                    partial.finished = true;
                     reply.truncated =
                         ["max_tokens", "model_context_window_exceeded"].contains(&reason.as_str());
-                    partial.botched =
-                        ["schema_enforcement_failed", "pause_turn"].contains(&reason.as_str());
-                    partial.refusal = Some(reason).filter(|reason| reason == "refusal");
+                    partial.end = Some(match reason.as_str() {
+                        "schema_enforcement_failed" | "pause_turn" => End::Botched,
+                        "refusal" => End::Refused(reason),
+                        _ => End::Whole,
+                    });
                 }
                 // The count at the start of a message is not yet its cost.
                 partial.output_tokens = event["usage"]["output_tokens"].as_u64();
             }
-            "message_stop" => partial.finished = true,
+            "message_stop" => _ = partial.end.get_or_insert(End::Whole),
             _ => {}
         }
     }

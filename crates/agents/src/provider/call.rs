@@ -1,5 +1,6 @@
 //! One streamed call to a model, and what each way of failing means.
 
+use super::chat::End;
 use super::chat::Partial;
 use super::{Delta, Model, Reply};
 use futures_util::stream::{self, BoxStream};
@@ -86,7 +87,7 @@ impl<'a> Answering<'a> {
 
     /// The deltas of the next event, or `None` once the reply is whole.
     pub async fn next(&mut self) -> Result<Option<Vec<Delta>>, AgentError> {
-        let event = match self.partial.finished {
+        let event = match self.partial.end.is_some() {
             true => timeout(TIME_FOR_USAGE, self.events.try_next())
                 .await
                 .ok()
@@ -96,7 +97,7 @@ impl<'a> Answering<'a> {
         };
         let mut deltas = Vec::new();
         match event.map(|event| event.data.unwrap_or_default()).as_deref().map(str::trim) {
-            None if !self.partial.finished => {
+            None if self.partial.end.is_none() => {
                 return Err(unavailable("The model's stream stopped before its answer was whole."));
             }
             None | Some("[DONE]") => return Ok(None),
@@ -125,13 +126,13 @@ impl<'a> Answering<'a> {
     }
 
     pub fn into_reply(self) -> Result<Reply, AgentError> {
-        match self.partial.refusal {
-            _ if self.partial.botched => Err(unavailable("The model's answer broke off.")),
-            Some(why) => {
+        match self.partial.end {
+            Some(End::Botched) => Err(unavailable("The model's answer broke off.")),
+            Some(End::Refused(why)) => {
                 Err(AgentError::new(Code::FailedPrecondition, "The model declined to answer.")
                     .because(why))
             }
-            None => Ok(self.partial.reply),
+            Some(End::Whole) | None => Ok(self.partial.reply),
         }
     }
 

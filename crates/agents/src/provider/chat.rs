@@ -63,12 +63,16 @@ pub struct Partial {
     pub call_indexes: Vec<Option<u64>>,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
-    /// The provider has said that the reply is whole.
-    pub finished: bool,
-    /// The provider has said that the reply is of no use, and another try may do better.
-    pub botched: bool,
-    /// Why the provider declined to answer, if it did.
-    pub refusal: Option<String>,
+    /// How the provider has said that it ends, once it has.
+    pub end: Option<End>,
+}
+
+pub enum End {
+    Whole,
+    /// It is of no use, and another try may do better.
+    Botched,
+    /// The provider declined to answer, for this reason.
+    Refused(String),
 }
 
 impl Call {

@@ -1,6 +1,6 @@
 //! Google's Gemini API.
 
-use super::chat::{Partial, take_text};
+use super::chat::{End, Partial, take_text};
 use super::{Call, Delta, Dialect, Message, Model, Prompt};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
@@ -58,19 +58,16 @@ impl Dialect for Gemini {
         }
 
         let blocked = take_text(event.pointer_mut("/promptFeedback/blockReason"));
-        match blocked
-            .or_else(|| take_text(event.pointer_mut("/candidates/0/finishReason")))
-            .as_deref()
-        {
-            None | Some("FINISH_REASON_UNSPECIFIED") => return,
-            Some("STOP") => {}
-            Some("MAX_TOKENS" | "CONTINUATION") => partial.reply.truncated = true,
-            Some("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
-                partial.botched = true;
+        let reason = blocked.or_else(|| take_text(event.pointer_mut("/candidates/0/finishReason")));
+        let Some(reason) = reason.filter(|it| it != "FINISH_REASON_UNSPECIFIED") else { return };
+        partial.reply.truncated = ["MAX_TOKENS", "CONTINUATION"].contains(&reason.as_str());
+        partial.end = Some(match reason.as_str() {
+            "STOP" | "MAX_TOKENS" | "CONTINUATION" => End::Whole,
+            "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => {
+                End::Botched
             }
-            Some(reason) => partial.refusal = Some(reason.to_owned()),
-        }
-        partial.finished = true;
+            _ => End::Refused(reason),
+        });
     }
 }
 

@@ -1,6 +1,6 @@
 //! OpenAI's chat completions, and the liberties that compatible servers take with them.
 
-use super::chat::{Partial, take_text};
+use super::chat::{End, Partial, take_text};
 use super::{Call, Delta, Dialect, Message, Model, Prompt};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
@@ -37,9 +37,12 @@ impl Dialect for OpenAi {
             event["usage"]["completion_tokens"].as_u64().or(partial.output_tokens);
         let Some(choice) = event.get_mut("choices").and_then(|all| all.get_mut(0)) else { return };
         if let Some(reason) = take_text(choice.get_mut("finish_reason")) {
-            (partial.finished, partial.botched) = (true, reason == "error");
             partial.reply.truncated = reason == "length";
-            partial.refusal = Some(reason).filter(|reason| reason == "content_filter");
+            partial.end = Some(match reason.as_str() {
+                "error" => End::Botched,
+                "content_filter" => End::Refused(reason),
+                _ => End::Whole,
+            });
         }
         let Some(delta) = choice.get_mut("delta") else { return };
         let mut field = |name| take_text(delta.get_mut(name));

@@ -47,11 +47,7 @@ enum Pace {
 
 pub async fn run(flags: Flags) -> Result<()> {
     let (turns, scratch) = (flags.turns as usize, tempfile::tempdir()?);
-    let replayer = Arc::new(Replayer::new(
-        flags.source.read(turns).await?,
-        turns,
-        flags.pace == Pace::Recorded,
-    ));
+    let replayer = Arc::new(Replayer::new(flags.source.read(turns).await?, turns, flags.pace));
     let engine =
         Engine::builder(EmbeddedStore::open(scratch.path())?, replayer.clone()).start().await?;
     let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;

@@ -1,5 +1,6 @@
 //! The agent that plays recordings. It calls no model and no tool.
 
+use super::Pace;
 use super::recording::{Piece, Recording};
 use parking_lot::Mutex;
 use std::time::Instant;
@@ -8,17 +9,17 @@ use turnkeep::{Agent, AgentError, Turn};
 
 pub struct Replayer {
     recordings: Vec<Recording>,
-    keeps_pace: bool,
+    pace: Pace,
     started: SetOnce<Instant>,
     /// For each turn, when each of its pieces was emitted, or was due if it keeps the pace.
     emitted: Vec<Mutex<Vec<Instant>>>,
 }
 
 impl Replayer {
-    pub fn new(recordings: Vec<Recording>, turns: usize, keeps_pace: bool) -> Self {
+    pub fn new(recordings: Vec<Recording>, turns: usize, pace: Pace) -> Self {
         Self {
             recordings,
-            keeps_pace,
+            pace,
             started: SetOnce::new(),
             emitted: (0..turns).map(|_| Mutex::default()).collect(),
         }
@@ -62,8 +63,8 @@ impl Agent for Replayer {
         let began = *self.started.wait().await
             + std::time::Duration::from_micros(number as u64 * 7919 % 200_000);
         for (at, piece) in &self.recording(number).0 {
-            let due = if self.keeps_pace { began + *at } else { Instant::now() };
-            if self.keeps_pace && due > Instant::now() {
+            let due = if self.pace == Pace::Recorded { began + *at } else { Instant::now() };
+            if due > Instant::now() {
                 tokio::time::sleep_until(due.into()).await;
             }
             self.emitted[number].lock().push(due);

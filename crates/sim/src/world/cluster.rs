@@ -2,6 +2,7 @@
 
 use super::{SimNode, World};
 use crate::Probe;
+use crate::world::Layout;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -19,7 +20,12 @@ impl Cluster {
         make_agent: impl Fn(Probe) -> A + Send + Sync + 'static,
     ) -> Self {
         let blueprint = move |store, stage| Engine::builder_shared(store, make_agent(Probe(stage)));
-        Self(World::start(fastrand::Rng::with_seed(0), nodes.max(1), config, Box::new(blueprint)))
+        Self(World::start(
+            fastrand::Rng::with_seed(0),
+            Layout::Sharing(nodes.max(1)),
+            config,
+            Box::new(blueprint),
+        ))
     }
 
     async fn running(&self, node: usize) -> (Arc<SimNode>, Engine) {
@@ -73,6 +79,6 @@ impl Cluster {
 
     /// How many writes the store has refused for a stale epoch.
     pub fn fenced_writes(&self) -> u64 {
-        self.0.state.lock().reached.get("a write is fenced").copied().unwrap_or(0)
+        self.0.state.lock().reached.get(crate::paths::FENCED).copied().unwrap_or(0)
     }
 }

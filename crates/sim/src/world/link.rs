@@ -1,7 +1,6 @@
 //! One node's way to the store: slow, and sometimes broken.
 
 use super::World;
-use crate::{Evidence, Service};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -14,7 +13,7 @@ use turnkeep_store::*;
 
 pub struct Link {
     world: Weak<World>,
-    slot: usize,
+    pub slot: usize,
     pub state: Mutex<State>,
     hinted: Notify,
 }
@@ -42,6 +41,15 @@ impl Link {
         })
     }
 
+    /// Tells the node of changed sessions, unless the hint is lost on its way.
+    pub fn hint(&self, sessions: impl Iterator<Item = SessionId>) {
+        let mut state = self.state.lock();
+        if !state.loses_hints && !state.partitioned {
+            state.hints.extend(sessions);
+            self.hinted.notify_one();
+        }
+    }
+
     /// One way through the network.
     async fn travel(&self) -> Result<Arc<World>, StoreError> {
         let world = self.world.upgrade().ok_or_else(unreachable)?;
@@ -61,72 +69,6 @@ impl Link {
         let result = call(store).await;
         self.travel().await?;
         result
-    }
-}
-
-impl World {
-    /// Hands a commit to the store, and watches what it makes of it.
-    async fn apply(
-        &self,
-        slot: usize,
-        commit: Arc<Commit>,
-        is_repeat: bool,
-    ) -> Result<Vec<Outcome>, StoreError> {
-        let (store, mut doomed) = (self.state.lock().store.clone(), Evidence::default());
-        for write in
-            commit.writes.iter().filter(|write| matches!(write.change, Change::Delete { .. }))
-        {
-            doomed.read_logs(&*store, write.session).await?;
-        }
-        self.evidence.lock().logs.append(&mut doomed.logs);
-        let outcomes = store.commit(commit.clone()).await;
-        self.trace(format_args!("node {slot} commits #{}: {outcomes:?}", commit.number));
-        let outcomes = outcomes?;
-        if is_repeat {
-            self.reach("a commit is sent again");
-        }
-        self.observe(&commit, &outcomes, is_repeat);
-
-        let mut state = self.state.lock();
-        state.busiest = slot;
-        for other in state.nodes.iter().flatten().filter(|node| node.link.slot != slot) {
-            let mut link = other.link.state.lock();
-            if !link.loses_hints && !link.partitioned {
-                link.hints.extend(commit.writes.iter().map(|write| write.session));
-                other.link.hinted.notify_one();
-            }
-        }
-        self.committed.notify_waiters();
-        Ok(outcomes)
-    }
-
-    fn observe(&self, commit: &Commit, outcomes: &[Outcome], is_repeat: bool) {
-        let bytes = commit
-            .writes
-            .iter()
-            .flat_map(|write| &write.append)
-            .map(|it| it.block.bytes.len())
-            .sum();
-        let evidence = &mut *self.evidence.lock();
-        evidence.largest_commit = evidence.largest_commit.max(bytes);
-        for (write, outcome) in commit.writes.iter().zip(outcomes) {
-            let known = self.state.lock().epochs.get(&write.session).copied().unwrap_or_default();
-            // A repeat gets the answer that was true the first time.
-            if write.epoch < known && *outcome != Outcome::Fenced && !is_repeat {
-                let (epoch, known) = (write.epoch.0, known.0);
-                evidence
-                    .unfenced
-                    .push(format!("a write of epoch {epoch} got {outcome:?} in epoch {known}"));
-            }
-            match (outcome, write.row()) {
-                (Outcome::Applied, Some(row)) => {
-                    _ = self.state.lock().epochs.insert(row.id, row.epoch.max(known))
-                }
-                (Outcome::Applied, None) => {}
-                (Outcome::Fenced, _) => self.reach("a write is fenced"),
-                (Outcome::Conflict, _) => self.reach("a write conflicts"),
-            }
-        }
     }
 }
 

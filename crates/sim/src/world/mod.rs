@@ -1,6 +1,7 @@
 //! The simulated world: nodes, the store that they share, and the way to it.
 
 mod cluster;
+mod commits;
 mod host;
 mod link;
 mod nemesis;
@@ -24,6 +25,25 @@ use turnkeep::proto::CancelAssistantTurnRequest;
 use turnkeep::*;
 use turnkeep_log::{Epoch, SessionId};
 use turnkeep_store::SimulatedDisk;
+
+/// The nodes, and where their store is.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    /// With the real embedded store, on a simulated disk.
+    OneNodeOnDisk,
+    /// This many nodes, on a store in memory.
+    Sharing(usize),
+}
+
+impl Layout {
+    /// One of up to `most` nodes, which may be on a disk if `disk` allows it.
+    pub fn pick(random: &mut Rng, most: usize, disk: bool) -> Self {
+        match random.usize(usize::from(!disk)..most + 1) {
+            0 => Self::OneNodeOnDisk,
+            nodes => Self::Sharing(nodes),
+        }
+    }
+}
 
 /// Makes a node's engine from its store and its stage.
 pub type Blueprint = Box<dyn Fn(Arc<dyn Store>, Arc<dyn Stage>) -> EngineBuilder + Send + Sync>;
@@ -86,20 +106,22 @@ fn cut() -> Error {
 }
 
 impl World {
-    /// No nodes means one, with its store on a simulated disk.
-    pub fn start(random: Rng, nodes: usize, config: Config, blueprint: Blueprint) -> Arc<Self> {
+    pub fn start(random: Rng, layout: Layout, config: Config, blueprint: Blueprint) -> Arc<Self> {
+        let (nodes, disk) = match layout {
+            Layout::OneNodeOnDisk => (1, Some(SimulatedDisk::default())),
+            Layout::Sharing(nodes) => (nodes, None),
+        };
         let began = Instant::now();
         let state = Mutex::new(State {
             random,
             store: Arc::new(EmbeddedStore::in_memory_with(Arc::new(SimClock(began)))),
             timeline: String::new(),
             reached: BTreeMap::new(),
-            nodes: vec![None; nodes.max(1)],
+            nodes: vec![None; nodes],
             busiest: 0,
             epochs: BTreeMap::new(),
         });
-        let (disk, evidence, committed) =
-            ((nodes == 0).then(SimulatedDisk::default), Arc::default(), Notify::new());
+        let (evidence, committed) = (Arc::default(), Notify::new());
         let world = Arc::new_cyclic(|this| Self {
             evidence,
             state,
@@ -110,7 +132,7 @@ impl World {
             committed,
             this: this.clone(),
         });
-        (0..nodes.max(1)).for_each(|slot| world.start_node(slot, Duration::ZERO));
+        (0..nodes).for_each(|slot| world.start_node(slot, Duration::ZERO));
         world
     }
 
