@@ -72,16 +72,10 @@ impl Child {
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
-        resident_bytes(&self.id())
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        Ok(kibibytes.context("no VmRSS")?.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
     }
-}
-
-/// The memory of a process: an id, or `self`.
-pub fn resident_bytes(process: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
-    Ok(kibibytes.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }
 
 /// The user and system time of a process: an id, or `self`.

@@ -69,6 +69,9 @@ pub struct Http {
     pub socket: Socket,
     /// The length of the response's body, unless it is chunked.
     length: Option<usize>,
+    pub content_type: &'static str,
+    /// Whether the response has a `Retry-After`.
+    pub says_when_to_retry: bool,
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     /// If it is set, requests accept zstd, and a stream must come in it.
@@ -80,6 +83,8 @@ impl Http {
         Ok(Self {
             socket: Socket::connect(port).await?,
             length: None,
+            content_type: "application/json",
+            says_when_to_retry: false,
             line: Vec::new(),
             zstd: None,
         })
@@ -90,13 +95,15 @@ impl Http {
         let (length, accepts) = (body.len(), if self.zstd.is_some() { "zstd" } else { "identity" });
         let head = format!(
             "{method} {path} HTTP/1.1\r\nhost: localhost\r\naccept-encoding: {accepts}\r\n\
-             content-type: application/json\r\ncontent-length: {length}\r\n\r\n"
+             content-type: {}\r\ncontent-length: {length}\r\n\r\n",
+            self.content_type
         );
         self.socket.send(&[head.as_bytes(), body].concat()).await?;
         let head = self.socket.until(b"\r\n\r\n").await?.to_ascii_lowercase();
         let length =
             head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         self.length = (!head.contains("transfer-encoding: chunked")).then_some(length.unwrap_or(0));
+        self.says_when_to_retry = head.contains("\nretry-after: ");
         Ok(head.get(9..12).context("no status")?.parse()?)
     }
 
@@ -136,6 +143,7 @@ impl Http {
         let Some(mut rest) = Self::chunk(&mut self.socket).await? else { return Ok(false) };
         if let Some(decoder) = &mut self.zstd {
             decoder.get_mut().clear();
+            decoder.get_mut().reserve(2 * rest.len());
             decoder.write_all(rest)?;
             decoder.flush()?;
             rest = decoder.get_ref();

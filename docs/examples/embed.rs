@@ -1,11 +1,12 @@
 use std::time::Duration;
 use turnkeep::{Agent, AgentError, EmbeddedStore, Engine, Turn};
-use turnkeep_server::{Auth, Server};
+use turnkeep_server::{Auth, Server, stop_signal};
 
 struct Echo;
 
 impl Agent for Echo {
     async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
+        // A step may run again, so its closure takes a reference.
         let message = &turn.message().to_owned();
         // A step's result is recorded. After a crash or a deploy, a finished step is not run again.
         let words = turn.step("echo", |out| async move {
@@ -22,6 +23,9 @@ impl Agent for Echo {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    // Clients get only an id for an error. Its cause goes to this log.
+    tracing_subscriber::fmt().with_env_filter("turnkeep=info").with_writer(std::io::stderr).init();
+    let signal = stop_signal()?;
     let engine = Engine::builder(EmbeddedStore::open("turnkeep-data")?, Echo).start().await?;
     let app = axum::Router::new()
         .route("/hello", axum::routing::get(|| async { "your own route" }))
@@ -31,7 +35,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await?;
     println!("http://{}", listener.local_addr()?);
     let stop = async move {
-        _ = tokio::signal::ctrl_c().await;
+        signal.await;
         // Parks the live turns and ends their streams. The next start carries on with them.
         engine.shutdown().await;
     };

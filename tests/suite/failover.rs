@@ -313,3 +313,16 @@ async fn a_lost_store_ends_streams_with_an_unnumbered_error_and_the_turn_goes_on
     eventually("the node is ready again", async || nodes.cluster.engine(0).await.ready().is_ok())
         .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_attach_that_is_dropped_at_once_still_restarts_the_orphan_clock() {
+    let (nodes, orphan_after) = (Nodes::start(1), Config::default().orphan_after);
+    drop(nodes.say(0, "sleep 86400000").await);
+    for _ in 0..3 {
+        sleep(orphan_after * 2 / 3).await;
+        drop(nodes.attach(0).await);
+    }
+    assert!(nodes.status(0).await.is_some());
+    sleep(2 * orphan_after).await;
+    assert_eq!(nodes.status(0).await, None);
+}

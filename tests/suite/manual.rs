@@ -2,6 +2,8 @@
 
 use crate::protocol::completed;
 use crate::startup::path;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use turnkeep::ChatRequest;
@@ -14,7 +16,7 @@ fn example<'a>(page: &'a str, language: &str) -> &'a str {
 }
 
 #[tokio::test]
-async fn the_embedding_example_serves_a_turn() {
+async fn the_embedding_example_serves_a_turn_and_finishes_its_step_before_it_stops() {
     assert_eq!(example(README, "rust,no_run"), include_str!("../../docs/examples/embed.rs"));
     let (folder, mut command) = (TempDir::new().unwrap(), binary("embed"));
     command.env("PORT", "0").current_dir(&folder).stdout(std::process::Stdio::piped());
@@ -22,6 +24,12 @@ async fn the_embedding_example_serves_a_turn() {
     let url = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await;
     let api = Api::new(&url.unwrap().unwrap(), Wire::Sse);
     completed(&api.turn(ChatRequest::message(session("s"), "a b")).await, "a b (2 words)");
+
+    let mut stream = api.say(&session("s"), &"word ".repeat(20)).await;
+    stream.until_text("word").await;
+    kill(Pid::from_raw(child.id().unwrap() as i32), Signal::SIGTERM).unwrap();
+    assert_eq!(stream.view().await.text().matches("word ").count(), 20);
+    assert!(child.wait().await.unwrap().success());
 }
 
 #[tokio::test]

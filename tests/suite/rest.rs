@@ -138,7 +138,7 @@ async fn an_allowed_origin_may_call_and_read_the_turn_id() {
 #[tokio::test]
 async fn a_large_snapshot_is_compressed_if_the_client_accepts_it_and_the_tail_still_flows() {
     let site = Site::start(Wire::Sse, |_| {}).await;
-    site.say(&session("s"), "count 20000; gate g; megabytes 1").await.until_text("19999").await;
+    site.say(&session("s"), "count 60000; gate g; megabytes 1").await.until_text("59999").await;
     let attach =
         |accepts| chat(&site, "", r#"{"attachOnly": true}"#).header("accept-encoding", accepts);
     let (packed, plain) = (

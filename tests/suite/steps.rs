@@ -258,3 +258,15 @@ async fn sixty_four_megabytes_of_output_are_allowed_by_default() {
     let view = answer(Puppet::default(), "megabytes 68", |_| {}).await;
     assert_eq!((view.text().len(), view.failure), (68_000_000, None));
 }
+
+#[tokio::test]
+async fn content_in_the_place_of_an_artifacts_type_is_refused() {
+    struct Mixed;
+    impl Agent for Mixed {
+        async fn run(&self, turn: &mut Turn) -> Result<(), AgentError> {
+            turn.artifact("a.md", "# This and/or that").await?.finish().await
+        }
+    }
+    let failure = answer(Mixed, "hi", |_| {}).await.failure.unwrap();
+    assert!(failure.message.contains("must look like text/markdown"), "{failure:?}");
+}

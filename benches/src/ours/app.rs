@@ -7,10 +7,9 @@ use anyhow::{Context, Result};
 use std::path::Path;
 use std::sync::LazyLock;
 use tempfile::TempDir;
-use tokio::signal::unix::{SignalKind, signal};
 use turnkeep::Engine;
 use turnkeep_agents::{Model, ModelAgent};
-use turnkeep_server::{Auth, Listener, Server};
+use turnkeep_server::{Auth, Listener, Server, stop_signal};
 
 #[derive(clap::Args)]
 pub struct AppFlags {
@@ -22,8 +21,7 @@ pub struct AppFlags {
 }
 
 pub async fn serve(flags: AppFlags) -> Result<()> {
-    let (mut terminate, prose) =
-        (signal(SignalKind::terminate())?, std::thread::spawn(|| LazyLock::force(&PROSE)));
+    let (stop, prose) = (stop_signal()?, std::thread::spawn(|| LazyLock::force(&PROSE)));
     let store = turnkeep_tests::open_store(&flags.store).await?;
     let engine = match flags.model.map(|port| format!("http://127.0.0.1:{port}/v1")) {
         Some(url) => {
@@ -35,7 +33,7 @@ pub async fn serve(flags: AppFlags) -> Result<()> {
     let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;
     _ = prose.join();
     println!("{}", listener.address()?.port());
-    listener.serve(server, async move { _ = terminate.recv().await }).await;
+    listener.serve(server, stop).await;
     Ok(())
 }
 

@@ -76,12 +76,14 @@ impl Stream {
         self.http.events(deliver).await
     }
 
-    /// Opens a turn and reads it to its end. Returns its tokens.
-    pub async fn whole_turn(&mut self, id: impl Display, plan: &Plan) -> Result<usize> {
+    /// Opens a turn and reads it to its end. All the tokens that it plans must come.
+    pub async fn whole_turn(&mut self, id: impl Display, plan: &Plan) -> Result<()> {
         self.open(id, plan).await?;
-        let mut checker =
-            Checker::new(if let Plan::Tokens { turn, .. } = plan { *turn } else { 0 });
+        let (turn, count) =
+            if let Plan::Tokens { turn, count, .. } = *plan { (turn, count) } else { (0, 0) };
+        let mut checker = Checker::new(turn);
         while self.read(&mut checker).await? {}
-        Ok(checker.tokens())
+        ensure!(checker.tokens() == count, "a turn is not whole");
+        Ok(())
     }
 }

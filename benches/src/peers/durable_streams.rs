@@ -62,9 +62,30 @@ pub async fn subscribe(port: u16, turn: usize) -> Result<Http> {
     Ok(http)
 }
 
+/// Reads all that a stream holds, in one response.
+pub async fn get(port: u16, turn: usize, checker: &mut Checker) -> Result<Http> {
+    let mut http = Http::connect(port).await?;
+    check(str::from_utf8(&http.call("GET", &format!("/{turn}?offset=-1"), b"").await?)?, checker)?;
+    Ok(http)
+}
+
 /// Reads the next chunk of a subscription. Its control events are objects, and are passed over.
 pub async fn read(http: &mut Http, checker: &mut Checker) -> Result<bool> {
     http.events(|data| if data.starts_with('[') { check(data, checker) } else { Ok(()) }).await
+}
+
+/// Makes a `text/plain` stream that holds a turn's first tokens.
+pub async fn put_text(http: &mut Http, turn: usize, tokens: usize) -> Result<()> {
+    http.content_type = "text/plain";
+    let text = PROSE.tokens(PROSE.first_of(turn), tokens);
+    http.call("PUT", &format!("/{turn}"), text.as_bytes()).await.map(drop)
+}
+
+pub async fn read_text(http: &mut Http, checker: &mut Checker) -> Result<bool> {
+    http.events(
+        |data| if data.starts_with('{') { Ok(()) } else { checker.receive(data.as_bytes()) },
+    )
+    .await
 }
 
 /// Checks an array of tokens, with no allocation.

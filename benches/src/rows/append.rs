@@ -23,7 +23,8 @@ pub async fn rows() -> Result<Vec<Row>> {
     let redis = async |batch| {
         at_best(&[(2, 4000), (8, 4000)], |(lanes, tokens)| to_redis(lanes, tokens, batch)).await
     };
-    let streams = async |batch| at_best(&[50, 250], |lanes| to_durable_streams(lanes, batch)).await;
+    let streams =
+        async |batch| at_best(&[50, 250, 1000], |lanes| to_durable_streams(lanes, batch)).await;
     let row = Row::new("append", "tokens/s", Better::Higher, embedded)
         .beside(redis::NAME, redis(1).await?, Some(4.0), None)
         .beside(redis::NAME, redis(100).await?, None, None)

@@ -3,7 +3,7 @@
 use super::{median, repeat};
 use crate::http::Http;
 use crate::ours::{App, Plan, Stream};
-use crate::peers::durable_streams::{self, DurableStreams};
+use crate::peers::durable_streams::{self, DurableStreams, NAME};
 use crate::prose::Checker;
 use crate::report::{Better, Row, Sample};
 use anyhow::{Result, ensure};
@@ -17,25 +17,68 @@ const TURNS: usize = 31;
 /// The median milliseconds, and the bytes.
 type CatchUp = (f64, f64);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Live,
+    /// It has ended, and the server has been restarted.
+    Stored,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Encoding {
+    /// As a browser asks for. The peer has no compression.
+    Zstd,
+    Identity,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Read {
+    Sse,
+    Plain,
+    /// SSE from a `text/plain` stream, which does not keep tokens apart.
+    Text,
+}
+
 pub async fn rows() -> Result<Vec<Row>> {
-    let (live, stored) =
-        (repeat(|| ours(true, false)).await?, repeat(|| ours(false, false)).await?);
-    let (packed, peer) = (repeat(|| ours(true, true)).await?, repeat(peer).await?);
-    let times = |runs: &[CatchUp]| Vec::from_iter(runs.iter().map(|run| Sample::from(run.0)));
-    let bytes = |runs: &[CatchUp]| Vec::from_iter(runs.iter().map(|run| Sample::from(run.1)));
-    let row = |name, unit, mut ours: Vec<Sample>, peer, floor, target| {
-        ours.iter_mut().for_each(|it| {
-            it.note = "deltas merged; the peer's are apart, and uncompressed".into()
-        });
-        Row::new(name, unit, Better::Lower, ours).beside(durable_streams::NAME, peer, floor, target)
+    let (sse, plain) = (repeat(|| peer(Read::Sse)).await?, repeat(|| peer(Read::Plain)).await?);
+    let text = repeat(|| peer(Read::Text)).await?;
+    let samples = |runs: &[CatchUp], pick: fn(&CatchUp) -> f64, note: &str| {
+        Vec::from_iter(runs.iter().map(|run| Sample { note: note.into(), ..pick(run).into() }))
     };
-    Ok(vec![
-        row("attach to a live turn", "ms", times(&live), times(&peer), Some(2.0), Some(4.0)),
-        row("attach after a restart", "ms", times(&stored), times(&peer), Some(2.0), Some(4.0)),
-        row("attach, size", "bytes", bytes(&live), bytes(&peer), Some(2.0), None),
-        row("attach with zstd", "ms", times(&packed), times(&peer), None, None),
-        row("attach with zstd, size", "bytes", bytes(&packed), bytes(&peer), None, None),
-    ])
+    let mut rows = Vec::new();
+    for (name, turn, encoding) in [
+        ("attach", Turn::Live, Encoding::Zstd),
+        ("attach, uncompressed", Turn::Live, Encoding::Identity),
+        ("attach after a restart", Turn::Stored, Encoding::Zstd),
+        ("attach after a restart, uncompressed", Turn::Stored, Encoding::Identity),
+    ] {
+        let runs = repeat(|| ours(turn, encoding)).await?;
+        // The goals are for one reader in both time and size, and plain text cannot be half the peer's.
+        let (floor, target) = (rows.is_empty().then_some(2.0), rows.is_empty().then_some(4.0));
+        let note = if encoding == Encoding::Zstd { "deltas merged; zstd" } else { "deltas merged" };
+        let row = |name: &str, unit, pick, target| {
+            Row::new(name, unit, Better::Lower, samples(&runs, pick, note)).beside(
+                NAME,
+                samples(&sse, pick, "deltas apart; no compression"),
+                floor,
+                target,
+            )
+        };
+        let mut time = row(name, "ms", |run| run.0, target);
+        if floor.is_some() {
+            for (runs, note) in [
+                (&plain, "a plain GET, not SSE"),
+                (&text, "plain text, which loses the tokens' bounds"),
+            ] {
+                time = time.beside(NAME, samples(runs, |run| run.0, note), None, None);
+            }
+        }
+        rows.push(time);
+        rows.extend(
+            (turn == Turn::Live).then(|| row(&format!("{name}, size"), "bytes", |run| run.1, None)),
+        );
+    }
+    Ok(rows)
 }
 
 /// Times `attach`, which connects, reads and checks a whole turn, and returns the bytes it read.
@@ -59,7 +102,8 @@ async fn catch_up(stream: &mut Stream, turn: usize) -> Result<usize> {
     Ok(stream.http.socket.bytes_read)
 }
 
-async fn ours(live: bool, zstd: bool) -> Result<CatchUp> {
+async fn ours(turn: Turn, encoding: Encoding) -> Result<CatchUp> {
+    let (live, zstd) = (turn == Turn::Live, encoding == Encoding::Zstd);
     let mut app = App::start(&[]).await?;
     for turn in 0..TURNS {
         let mut stream = Stream::connect(app.child.port).await?;
@@ -81,20 +125,28 @@ async fn ours(live: bool, zstd: bool) -> Result<CatchUp> {
     .await
 }
 
-async fn peer() -> Result<CatchUp> {
-    let server = DurableStreams::start(TURNS).await?;
+async fn peer(read: Read) -> Result<CatchUp> {
+    let server = DurableStreams::start(if read == Read::Text { 0 } else { TURNS }).await?;
     let port = server.child.port;
     for turn in 0..TURNS {
-        durable_streams::append(&mut Http::connect(port).await?, turn, 0..TOKENS).await?;
+        let http = &mut Http::connect(port).await?;
+        match read {
+            Read::Text => durable_streams::put_text(http, turn, TOKENS).await?,
+            Read::Sse | Read::Plain => durable_streams::append(http, turn, 0..TOKENS).await?,
+        }
     }
     measure(|turn| async move {
-        let (mut http, mut checker) =
-            (durable_streams::subscribe(port, turn).await?, Checker::new(turn));
+        let mut checker = Checker::new(turn);
+        let mut http = match read {
+            Read::Sse | Read::Text => durable_streams::subscribe(port, turn).await?,
+            Read::Plain => durable_streams::get(port, turn, &mut checker).await?,
+        };
         while checker.tokens() < TOKENS {
-            ensure!(
-                durable_streams::read(&mut http, &mut checker).await?,
-                "the stream ended early"
-            );
+            let goes_on = match read {
+                Read::Text => durable_streams::read_text(&mut http, &mut checker).await?,
+                Read::Sse | Read::Plain => durable_streams::read(&mut http, &mut checker).await?,
+            };
+            ensure!(goes_on, "the stream ended early");
         }
         Ok(http.socket.bytes_read)
     })

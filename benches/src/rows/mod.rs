@@ -172,6 +172,13 @@ async fn open(engine: &Engine, id: impl std::fmt::Display, plan: &Plan) -> Resul
     }
 }
 
+/// Runs a turn through the library, to an end that must be a success.
+async fn complete(engine: &Engine, id: impl std::fmt::Display, plan: &Plan) -> Result<()> {
+    let view = open(engine, id, plan).await?.view().await;
+    ensure!(view.end.is_some() && view.failure.is_none(), "a turn failed: {:?}", view.failure);
+    Ok(())
+}
+
 /// Runs a turn of `count` tokens to its end in each of these sessions, many at a time.
 async fn fill(engine: &Engine, sessions: Range<usize>, count: usize) -> Result<()> {
     const LANES: usize = 500;
@@ -180,7 +187,7 @@ async fn fill(engine: &Engine, sessions: Range<usize>, count: usize) -> Result<(
         async move {
             for turn in turns {
                 let plan = Plan::Tokens { turn, count, stay: false };
-                ensure!(open(&engine, turn, &plan).await?.view().await.failure.is_none());
+                complete(&engine, turn, &plan).await?;
             }
             Ok(())
         }

@@ -1,16 +1,21 @@
 //! `overload` and `siege`: what ordinary turns suffer when a node is asked for too much.
 
-use super::{engine, fill, open, p99, repeat, side_by_side, timed};
-use crate::child::{resident_bytes, scratch};
+use super::{complete, engine, p99, repeat, side_by_side, timed};
+use crate::child::scratch;
 use crate::http::{Http, Socket};
 use crate::ours::{App, Plan, Stream};
+use crate::prose::Checker;
 use crate::report::{Better, Row, Sample};
 use crate::schedule::{now, sleep_until};
 use anyhow::{Result, ensure};
-use futures_util::future::try_join_all;
-use turnkeep::{Caller, Code, EmbeddedStore};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use tokio::task::JoinSet;
+use turnkeep::EmbeddedStore;
 
-const SECONDS: f64 = 8.0;
+const SECONDS: usize = 80;
 const ORDINARY: Plan = Plan::Tokens { turn: 0, count: 100, stay: false };
 
 pub async fn overload() -> Result<Vec<Row>> {
@@ -30,41 +35,59 @@ pub async fn overload() -> Result<Vec<Row>> {
     ])
 }
 
-async fn twice() -> Result<Sample> {
+/// One turn, on a connection that is kept. `false` if it is refused.
+async fn offer(stream: &mut Stream, turn: usize) -> Result<bool> {
     const TOKENS: usize = 5000;
-    let data = scratch()?;
-    let (engine, _) = engine(EmbeddedStore::open(data.path())?).await?;
-    let offered = 2.0 * 3000.0 / timed(fill(&engine, 0..3000, TOKENS)).await?;
-    let (began, count, mut turns, mut memory) =
-        (now(), (offered * SECONDS) as usize, Vec::new(), 0.0);
-    for turn in 0..count {
-        let (due, engine) = (began + turn as f64 / offered, engine.clone());
+    let body = json!({"message": Plan::Tokens { turn, count: TOKENS, stay: false }.text()});
+    let (path, mut checker) = (Stream::path(fastrand::u64(..)), Checker::new(turn));
+    let status = stream.http.try_request("POST", &path, body.to_string().as_bytes()).await?;
+    if status == 429 && stream.http.says_when_to_retry {
+        return stream.http.body().await.map(|_| false);
+    }
+    ensure!(status == 200, "a turn got {status}");
+    while stream.read(&mut checker).await? {}
+    ensure!(checker.tokens() == TOKENS, "an accepted turn is not whole");
+    Ok(true)
+}
+
+/// Turns a second, from clients that each wait for their last.
+async fn capacity(port: u16) -> Result<f64> {
+    let (clients, turns) = (64, 150);
+    let client = |client| async move {
+        let mut stream = Stream::connect(port).await?;
+        for turn in 0..turns {
+            ensure!(offer(&mut stream, client * turns + turn).await?, "refused within capacity");
+        }
+        Ok(())
+    };
+    Ok((clients * turns) as f64 / timed(side_by_side(clients, client)).await?)
+}
+
+async fn twice() -> Result<Sample> {
+    let app = App::start(&[]).await?;
+    let (port, offered) = (app.child.port, 2 * capacity(app.child.port).await? as usize);
+    let (idle, began) = (Arc::new(Mutex::new(VecDeque::new())), now());
+    let (mut turns, mut memory) = (JoinSet::new(), Vec::new());
+    for turn in 0..offered * SECONDS {
+        let (due, idle) = (began + turn as f64 / offered as f64, idle.clone());
         sleep_until(due).await;
-        turns.push(tokio::spawn(async move {
-            let request =
-                Plan::Tokens { turn, count: TOKENS, stay: false }.request(format!("x{turn}"));
-            match engine.chat(&Caller::local(), request).await {
-                Ok(stream) => ensure!(stream.view().await.failure.is_none()),
-                Err(error) if error.code == Code::ResourceExhausted => return Ok(None),
-                Err(error) => return Err(error.into()),
-            }
-            anyhow::Ok(Some((now() - due) * 1e3))
-        }));
-        if turn == count / 2 {
-            memory = resident_bytes("self")?;
+        turns.spawn(async move {
+            // In turn, as the server closes a connection that is idle for long.
+            let kept = idle.lock().pop_front();
+            let mut stream = if let Some(it) = kept { it } else { Stream::connect(port).await? };
+            let millis = offer(&mut stream, turn).await?.then(|| (now() - due) * 1e3);
+            idle.lock().push_back(stream);
+            anyhow::Ok(millis)
+        });
+        if (turn + 1) % (offered * SECONDS / 4) == 0 {
+            memory.push(format!("{:.0}", app.child.resident_bytes()? / 1e6));
         }
     }
-    let growth = (resident_bytes("self")? - memory) / 1e6;
-    let accepted: Vec<f64> = try_join_all(turns)
-        .await?
-        .into_iter()
-        .filter_map(Result::transpose)
-        .collect::<Result<_>>()?;
-    engine.shutdown().await;
-    let refused = 100 - 100 * accepted.len() / count;
-    let note = format!(
-        "{offered:.0} turns/s offered, {refused}% refused; {growth:+.0} MB in the second half"
-    );
+    let accepted = turns.join_all().await.into_iter().filter_map(Result::transpose);
+    let accepted: Vec<f64> = accepted.collect::<Result<_>>()?;
+    let (served, memory) = (accepted.len() / SECONDS, memory.join(", "));
+    let note =
+        format!("{offered} turns/s offered, {served} served; {memory} MB after each quarter");
     Ok(Sample { value: p99(accepted), cpu: None, note })
 }
 
@@ -74,16 +97,14 @@ async fn beside_flood() -> Result<Sample> {
     let flood = async {
         for id in 0..20 {
             let plan = Plan::Tokens { turn: 0, count: 1_000_000, stay: false };
-            open(&engine, format!("flood{id}"), &plan).await?.view().await;
+            complete(&engine, format!("flood{id}"), &plan).await?;
         }
         anyhow::Ok(())
     };
     let mut times = Vec::new();
     let ordinary = async {
         for id in 0.. {
-            times.push(
-                timed(async { Ok(open(&engine, id, &ORDINARY).await?.view().await) }).await? * 1e3,
-            );
+            times.push(timed(complete(&engine, id, &ORDINARY)).await? * 1e3);
         }
         anyhow::Ok(())
     };
@@ -120,8 +141,8 @@ async fn besieged() -> Result<Sample> {
         (now() + 4.0, head(64 << 20) + &" ".repeat(64 << 20), "[".repeat(100_000));
     let abuse = async {
         while now() < until {
-            // The refusal closes the connection before the body has been sent.
-            _ = Socket::connect(port).await?.send(huge.as_bytes()).await;
+            let sent = Socket::connect(port).await?.send(huge.as_bytes()).await;
+            ensure!(sent.is_err(), "a 64 MB body was read to its end");
             let status =
                 Http::connect(port).await?.try_request("POST", &path, deep.as_bytes()).await?;
             ensure!(status == 400, "deep JSON got {status}");

@@ -14,19 +14,22 @@ use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 use turnkeep_tests::Postgres;
 
+const TUNED: &[&str] = &["shared_buffers=1GB", "max_wal_size=8GB"];
+
 pub async fn rows() -> Result<Vec<Row>> {
     // The database's own CPU time is not counted, so none is shown.
     let plain = |sample| Sample { cpu: None, ..sample };
     let appends =
-        repeat(|| async { append::ours(&Postgres::start(&[]).await.url()).await.map(plain) })
+        repeat(|| async { append::ours(&Postgres::start(TUNED).await.url()).await.map(plain) })
             .await?;
-    let steps =
-        repeat(|| async { steps::on_postgres(&Postgres::start(&[]).await.url()).await.map(plain) })
-            .await?;
+    let steps = repeat(|| async {
+        steps::on_postgres(&Postgres::start(TUNED).await.url()).await.map(plain)
+    })
+    .await?;
     Ok(vec![
         Row::new("append on PostgreSQL", "tokens/s", Better::Higher, appends).beside(
             "COPY",
-            at_best(&[2, 4], copy).await?,
+            at_best(&[(2, 10_000), (4, 10_000), (4, 100_000)], copy).await?,
             Some(2.0),
             Some(4.0),
         ),
@@ -39,9 +42,8 @@ pub async fn rows() -> Result<Vec<Row>> {
     ])
 }
 
-async fn copy(connections: usize) -> Result<Sample> {
-    const BATCH: usize = 10_000;
-    let database = Postgres::start(&[]).await;
+async fn copy((connections, batch): (usize, usize)) -> Result<Sample> {
+    let database = Postgres::start(TUNED).await;
     database
         .sql("CREATE TABLE tokens (turn int, place int, text text, PRIMARY KEY (turn, place))")
         .await;
@@ -56,7 +58,7 @@ async fn copy(connections: usize) -> Result<Sample> {
                 let mut rows =
                     pin!(BinaryCopyInWriter::new(sink, &[Type::INT4, Type::INT4, Type::TEXT]));
                 for turn in lane * turns..(lane + 1) * turns {
-                    for place in sent / turns..(sent + BATCH) / turns {
+                    for place in sent / turns..(sent + batch) / turns {
                         let text = PROSE.token(PROSE.first_of(turn) + place);
                         rows.as_mut().write(&[&(turn as i32), &(place as i32), &text]).await?;
                     }
@@ -67,15 +69,17 @@ async fn copy(connections: usize) -> Result<Sample> {
         }
     };
     let tokens: usize = side_by_side(connections, lane).await?.iter().sum();
-    let note = format!("a row a token, {BATCH} a commit, {connections} connections");
+    let note = format!("a row a token, {batch} a commit, {connections} connections");
     Ok(Sample { value: tokens as f64 / (now() - began), cpu: None, note })
 }
 
 async fn dbos((processes, threads): (usize, usize)) -> Result<Sample> {
-    let database = Postgres::start(&[]).await;
+    let database = Postgres::start(TUNED).await;
     let run = |seconds: f64| {
         let mut python = Command::new(tool("conda/bin/python"));
         python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dbos_steps.py"));
+        // Or each would take over the runs of the other as its own.
+        python.env("DBOS__VMID", fastrand::u64(..).to_string());
         python.args([
             database.url().replace("postgres:", "postgresql:"),
             seconds.to_string(),

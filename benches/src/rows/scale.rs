@@ -1,14 +1,16 @@
 //! `memory`, `restart` and `growth`: how cost grows with what a node holds.
 
-use super::{engine, fill, open, repeat, side_by_side, timed};
+use super::{complete, engine, fill, repeat, side_by_side, timed};
 use crate::child::{Child, scratch};
 use crate::http::Http;
 use crate::ours::{App, Plan, SESSIONS, Stream};
 use crate::prose::Checker;
 use crate::report::{Better, Row, Sample};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
+use serde_json::Value;
 use std::time::{Duration, Instant};
+use tempfile::TempDir;
 use turnkeep::EmbeddedStore;
 
 /// Opens turns that say ten tokens and then stay live, and leaves each.
@@ -21,7 +23,9 @@ async fn open_quiet(app: &Child, count: usize) -> Result<()> {
             stream
                 .open(fastrand::u64(..), &Plan::Tokens { turn: 0, count: 10, stay: true })
                 .await?;
-            while checker.tokens() < 10 && stream.read(&mut checker).await? {}
+            while checker.tokens() < 10 {
+                ensure!(stream.read(&mut checker).await?, "the turn is not live");
+            }
         }
         Ok(())
     };
@@ -40,8 +44,8 @@ pub async fn memory() -> Result<Vec<Row>> {
     Ok(vec![Row::alone("memory of a quiet live turn", "KiB", 16.0, repeat(measure).await?)])
 }
 
-/// Also times what else needs a store of a million sessions.
-pub async fn restart() -> Result<Vec<Row>> {
+/// A store of a million sessions, and what the last of them cost against those at a tenth of that.
+async fn million_sessions() -> Result<(TempDir, Sample)> {
     let data = scratch()?;
     let (writer, _) = engine(EmbeddedStore::open(data.path())?).await?;
     let mut costs = Vec::new();
@@ -49,8 +53,13 @@ pub async fn restart() -> Result<Vec<Row>> {
         costs.push(timed(fill(&writer, sessions, 20)).await?);
     }
     writer.shutdown().await;
-    drop(writer);
+    Ok((data, (costs[3] / costs[1]).into()))
+}
 
+/// Also times what else needs a store of a million sessions.
+pub async fn restart() -> Result<Vec<Row>> {
+    let (stores, growth): (Vec<_>, _) = repeat(million_sessions).await?.into_iter().unzip();
+    let data = &stores[0];
     let start_after = async |signal| {
         let mut app = App::on(data.path(), &[]).await?;
         open_quiet(&app, 1000).await?;
@@ -68,21 +77,21 @@ pub async fn restart() -> Result<Vec<Row>> {
         repeat(|| start_after(Signal::SIGKILL)).await?,
     );
     let app = App::on(data.path(), &[]).await?;
+    // Nearly all are idle, and only the quiet turns from above are processing.
     let list = || async {
-        let (mut http, path) =
-            (Http::connect(app.port).await?, format!("/v1beta/{SESSIONS}?filter=state%3DIDLE"));
-        Ok(Sample::from(timed(http.call("GET", &path, b"")).await? * 1e3))
+        let (mut http, began) = (Http::connect(app.port).await?, Instant::now());
+        for state in ["IDLE", "PROCESSING"] {
+            let path = format!("/v1beta/{SESSIONS}?filter=state%3D{state}");
+            let page: Value = serde_json::from_slice(&http.call("GET", &path, b"").await?)?;
+            ensure!(page["assistantSessions"][49]["state"] == state, "the page is not full");
+        }
+        Ok(Sample::from(began.elapsed().as_secs_f64() * 1e3 / 2.0))
     };
     Ok(vec![
         Row::alone("restart with 1,000,000 turns", "ms", 2000.0, clean),
         Row::alone("restart after kill -9", "ms", 2000.0, killed),
-        Row::new("a filtered list of 1,000,000 sessions", "ms", Better::Lower, repeat(list).await?),
-        Row::alone(
-            "growth, 10× the sessions",
-            "× the cost of each",
-            1.5,
-            vec![(costs[3] / costs[1]).into()],
-        ),
+        Row::new("a filtered page of 1,000,000 sessions", "ms", Better::Lower, repeat(list).await?),
+        Row::alone("growth, 10× the sessions", "× the cost of each", 1.5, growth),
     ])
 }
 
@@ -92,7 +101,7 @@ pub async fn growth() -> Result<Vec<Row>> {
         let (engine, _) = engine(EmbeddedStore::open(data.path())?).await?;
         let run = async {
             for _ in 0..turns {
-                open(&engine, 0, &Plan::Tokens { turn: 0, count, stay: false }).await?.view().await;
+                complete(&engine, 0, &Plan::Tokens { turn: 0, count, stay: false }).await?;
             }
             Ok(())
         };

@@ -123,7 +123,8 @@ pub async fn many_runs() -> Result<Vec<Row>> {
 }
 
 pub async fn whole_turns() -> Result<Vec<Row>> {
-    let measure = |system| at_best(&[128, 512], move |clients| throughput(system, clients, 1, 1));
+    let measure =
+        |system| at_best(&[128, 512, 2048], move |clients| throughput(system, clients, 1, 1));
     let ours = Row::new("turns", "turns/s", Better::Higher, measure(System::Ours).await?);
     Ok(vec![ours.beside(restate::NAME, measure(System::Restate).await?, Some(2.0), Some(5.0))])
 }

@@ -13,7 +13,6 @@ use crate::schedule::{Arrivals, Schedule, now, sleep_until};
 use anyhow::{Result, ensure};
 use std::time::Duration;
 
-const SECONDS: f64 = 3.0;
 const FANOUT_READERS: usize = 1000;
 /// The search for the highest load stops when it knows it to within this factor.
 const PRECISION: f64 = 1.07;
@@ -39,7 +38,7 @@ pub async fn live() -> Result<Vec<Row>> {
     let peer = |peer| best([20, 40].map(|hold| System::Peer(peer, hold)), Shape::Live, 1800.0);
     let (to_redis, to_streams) = (peer(Peer::Redis).await?, peer(Peer::DurableStreams).await?);
     let direct =
-        Row::new("live", "turns", Better::Higher, best([System::Ours], Shape::Live, 4000.0).await?);
+        Row::new("live", "turns", Better::Higher, best([System::Ours], Shape::Live, 3200.0).await?);
     let behind_model = best([System::OursBehindModel], Shape::Live, 1800.0).await?;
     Ok(vec![
         direct.beside(redis::NAME, to_redis, Some(2.0), Some(4.0)).beside(
@@ -82,7 +81,10 @@ async fn best<const N: usize>(
     for system in settings.into_iter().skip(1) {
         let passes = async || anyhow::Ok(trial(system, shape, best.1).await?.is_some());
         if passes().await? || passes().await? {
-            best = (system, capacity(system, shape, best.1, 1.4).await?.value);
+            let value = capacity(system, shape, best.1, 1.4).await?.value;
+            if value > best.1 {
+                best = (system, value);
+            }
         }
     }
     repeat(|| capacity(best.0, shape, best.1, PRECISION)).await
@@ -117,18 +119,19 @@ struct Running {
 
 /// `None` if more than 1% of the tokens were late.
 async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>> {
-    let (turns, readers, rate) = match shape {
-        Shape::Live => (load as usize, load as usize, 50.0),
-        Shape::Fanout => (1, FANOUT_READERS, load / FANOUT_READERS as f64),
+    // Each lasts long enough for Turnkeep, at its highest load, to make a checkpoint.
+    let (turns, readers, rate, seconds) = match shape {
+        Shape::Live => (load as usize, load as usize, 50.0, 5.0),
+        Shape::Fanout => (1, FANOUT_READERS, load / FANOUT_READERS as f64, 10.0),
     };
     let mut running = start(system, turns).await?;
     let port = running.children[0].port;
     let starting_in = |each: f64| {
         let start = now() + 0.6 + readers as f64 * each;
-        Schedule { start, turns, rate, tokens: (rate * SECONDS) as usize }
+        Schedule { start, turns, rate, tokens: (rate * seconds) as usize }
     };
     // Our turns are told their schedule as their readers open them; a peer's producer, afterwards.
-    let mut schedule = starting_in(if let System::Ours = system { 1e-4 } else { 3e-4 });
+    let mut schedule = starting_in(if let System::OursBehindModel = system { 3e-4 } else { 1e-4 });
     let mut connected = Vec::new();
     for some in Vec::from_iter(0..readers).chunks(if turns == 1 { 1 } else { 100 }) {
         let connect = |n: usize| Reader::connect(system, port, schedule, some[n]);
@@ -150,7 +153,12 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
         let reader = connected.next();
         async move { reader.expect("one for each task").read_all(schedule).await }
     };
-    let done = side_by_side(readers, read).await?;
+    let patience = Duration::from_secs_f64(schedule.end() + 0.5 - now());
+    let Ok(done) = tokio::time::timeout(patience, side_by_side(readers, read)).await else {
+        eprintln!("  {load}: far behind");
+        return Ok(None);
+    };
+    let done = done?;
     let sum =
         |count: fn(&Arrivals) -> usize| done.iter().map(|(it, _)| count(it)).sum::<usize>() as f64;
     let expected = (readers * schedule.tokens) as f64;
@@ -218,13 +226,7 @@ impl Reader {
     /// Returns itself too, so that no connection closes while others still measure.
     async fn read_all(mut self, schedule: Schedule) -> Result<(Arrivals, Self)> {
         let mut arrivals = Arrivals::new(self.turn);
-        let patience = Duration::from_secs_f64((schedule.end() + 0.1 - now()).max(0.0));
-        let read = async {
-            while self.read(&mut arrivals).await? && !arrivals.note(&schedule) {}
-            anyhow::Ok(())
-        };
-        // What has not come by then is late.
-        tokio::time::timeout(patience, read).await.unwrap_or(Ok(()))?;
+        while self.read(&mut arrivals).await? && !arrivals.note(&schedule) {}
         Ok((arrivals, self))
     }
 

@@ -1,11 +1,11 @@
 //! Each feature through each interface, on both stores: one run of each, in milliseconds.
 
-use super::{fill, open, timed};
+use super::{complete, fill, timed};
 use crate::child::scratch;
 use crate::http::Http;
 use crate::ours::{Odd, Plan, Workload, session};
 use crate::report::short;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use std::process::Stdio;
 use turnkeep::{Caller, ChatRequest, Engine};
@@ -62,44 +62,69 @@ struct Site {
 impl Site {
     async fn sweep(&self) -> Result<()> {
         for (odd, name) in Odd::ALL {
-            self.line(name, async |via| {
+            self.line(name, &INTERFACES, async |via| {
                 self.turn(via, &fastrand::u64(..).to_string(), Some(Plan::Odd(odd))).await
             })
             .await?;
         }
         fill(&self.engine, 0..1, 100_000).await?;
-        self.line("attach to 100,000 stored tokens", async |via| self.turn(via, "0", None).await)
-            .await?;
+        self.line("attach to 100,000 stored tokens", &INTERFACES, async |via| {
+            self.turn(via, "0", None).await
+        })
+        .await?;
         let word = Plan::Odd(Odd::OneWord);
         for _ in 0..10_000 {
-            open(&self.engine, "long", &word).await?.view().await;
+            complete(&self.engine, "long", &word).await?;
         }
-        self.line("a turn after 10,000", async |via| {
+        self.line("a turn after 10,000", &INTERFACES, async |via| {
             self.turn(via, "long", Some(word.clone())).await
         })
         .await?;
 
         let (me, long) = (Caller::local(), session("long"));
-        let history = timed(async { Ok(self.engine.get_session(&me, &long).await?) }).await?;
-        println!("| the history of 10,000 turns | {} |", short(history * 1e3));
+        self.line("the history of 10,000 turns", &INTERFACES[..6], async |via| {
+            self.history(via, "long").await
+        })
+        .await?;
         let delete = timed(async { Ok(self.engine.delete_session(&me, &long).await?) });
         let (delete, ()) = tokio::try_join!(delete, fill(&self.engine, 1..2000, 500))?;
         println!("| deleting them, under load | {} |", short(delete * 1e3));
         Ok(())
     }
 
-    async fn line(&self, name: &str, work: impl AsyncFn(Interface) -> Result<()>) -> Result<()> {
+    async fn line(
+        &self,
+        name: &str,
+        interfaces: &[Interface],
+        work: impl AsyncFn(Interface) -> Result<()>,
+    ) -> Result<()> {
         let mut line = format!("| {name} |");
-        for via in INTERFACES {
-            line += &format!(" {} |", short(timed(work(via)).await? * 1e3));
+        for via in interfaces {
+            line += &format!(" {} |", short(timed(work(*via)).await? * 1e3));
         }
         println!("{line}");
         Ok(())
     }
 
+    fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    async fn history(&self, via: Interface, id: &str) -> Result<()> {
+        let (url, name) = (self.url(), session(id));
+        match via {
+            Interface::Library => drop(self.engine.get_session(&Caller::local(), &name).await?),
+            Interface::Wire(wire) => drop(Api::new(&url, wire).get(&name).await?),
+            Interface::Client => drop(Client::new(&url)?.get_session(&name).await?),
+            Interface::UseChat => self.turn(via, id, None).await?,
+            Interface::Command => bail!("no command reads a whole history"),
+        }
+        Ok(())
+    }
+
     /// Runs a turn to its end, or with no plan reads the last one.
     async fn turn(&self, via: Interface, id: &str, plan: Option<Plan>) -> Result<()> {
-        let url = format!("http://127.0.0.1:{}", self.port);
+        let url = self.url();
         let request =
             plan.as_ref().map_or_else(|| ChatRequest::attach(session(id)), |it| it.request(id));
         let view = match via {

@@ -44,6 +44,10 @@ impl From<reqwest::Error> for Error {
         let causes =
             std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let root = causes.last().map(ToString::to_string).unwrap_or_default();
-        if error.is_builder() { Self::Invalid(root) } else { Self::Unreachable(root) }
+        match error.url().map(|url| url.origin().ascii_serialization()) {
+            _ if error.is_builder() => Self::Invalid(root),
+            Some(origin) => Self::Unreachable(format!("{origin}: {root}")),
+            None => Self::Unreachable(root),
+        }
     }
 }

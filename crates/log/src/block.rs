@@ -56,10 +56,26 @@ pub fn unpack(bytes: &[u8]) -> Result<Vec<Record>, LogError> {
 }
 
 /// Joins the short runs of many small blocks into long ones, which are smaller and faster to read.
-pub fn repack(bytes: &[u8]) -> Result<Block, LogError> {
+///
+/// Also returns the seams: the offsets between a long run's text, lengths and times. Each of these
+/// compresses best with a code of its own.
+pub fn repack(bytes: &[u8]) -> Result<(Block, Vec<usize>), LogError> {
+    const LONG_RUN: usize = 100;
     let mut packer = Packer::default();
     unpack(bytes)?.into_iter().for_each(|record| packer.push(record));
-    Ok(packer.take())
+    let (records, mut seams, mut end) = (packer.take_records(), Vec::new(), 0);
+    for record in &records {
+        end += prost::encoding::message::encoded_len(1, record);
+        if let Some(Entry::Deltas(run)) = &record.entry
+            && run.count() >= LONG_RUN
+        {
+            seams.extend(run.seams_from_end().map(|from_end| end - from_end));
+            seams.push(end);
+        }
+    }
+    // The few bytes that usually follow the last long run share the code of its times.
+    seams.pop();
+    Ok((Block::of(&records), seams))
 }
 
 /// Collects records, joining deltas into runs.

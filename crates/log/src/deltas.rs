@@ -2,6 +2,8 @@
 
 use crate::column::Column;
 use crate::{Origin, Time};
+use prost::Message;
+use prost::encoding::{message, string};
 
 /// The most text in one run, and so in one event.
 pub const MAX_RUN_BYTES: usize = 1 << 20;
@@ -18,7 +20,7 @@ pub enum Channel<'a> {
 }
 
 /// Consecutive deltas of one channel and origin. The first has the time of its record.
-#[derive(Clone, PartialEq, prost::Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Deltas {
     /// All their text, joined.
     #[prost(string, tag = "1")]
@@ -121,6 +123,12 @@ impl Deltas {
     pub(crate) fn skip(&mut self, count: usize, first: Time) -> Option<Time> {
         self.text = self.text.get(self.lengths.drop_first(count) as usize..)?.to_owned();
         Some(later(first, self.gaps.drop_first(count)))
+    }
+
+    /// How many bytes before the end of its encoding the text ends, and the lengths end.
+    pub(crate) fn seams_from_end(&self) -> [usize; 2] {
+        let after_text = self.encoded_len() - string::encoded_len(1, &self.text);
+        [after_text, after_text - message::encoded_len(2, &self.lengths)]
     }
 
     /// Whether the columns agree with each other.

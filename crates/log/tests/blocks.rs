@@ -61,7 +61,7 @@ proptest! {
     #[test]
     fn small_blocks_repack_to_the_one_large_block(deltas in deltas(), size in 1..9usize) {
         let joined: Vec<u8> = deltas.chunks(size).flat_map(|few| pack(few).bytes).collect();
-        prop_assert_eq!(repack(&joined).unwrap(), pack(&deltas));
+        prop_assert_eq!(repack(&joined).unwrap().0, pack(&deltas));
     }
 
     #[test]
@@ -92,4 +92,21 @@ fn a_gap_between_chunks_is_an_error() {
     let chunks = vec![Chunk { start: Position(2), block: pack(&[(0, 0, "x".into(), 5)]) }];
     let read = TurnLog { turn: 1, chunks }.records(Position(0));
     assert!(matches!(read, Err(LogError::Gap(0, 2))));
+}
+
+#[test]
+fn the_seams_of_a_long_run_lie_between_its_columns() {
+    let mut packer = Packer::default();
+    for index in 0..200 {
+        packer.push_delta(
+            Channel::Thought,
+            &Origin::default(),
+            "aaa",
+            Time::from_millis(index * 7),
+        );
+    }
+    let (block, seams) = repack(&packer.take().bytes).unwrap();
+    let [text, lengths] = seams[..] else { panic!("{seams:?}") };
+    assert!(block.bytes[..text].ends_with(&[b'a'; 600]));
+    assert!(block.bytes[..lengths].ends_with(&[3; 200]));
 }

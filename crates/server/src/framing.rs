@@ -1,6 +1,7 @@
 //! A turn's stream as a response body.
 
 use crate::budget::UNREAD_EVENTS;
+use crate::pulse::{Beat, Pulse};
 use crate::request::{Call, TURN_ID};
 use crate::{Identity, compress};
 use axum::body::Body;
@@ -8,16 +9,11 @@ use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream::iter;
-use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, SystemTime};
-use tokio::time::{Instant, Sleep, sleep_until};
-use turnkeep::proto::Status;
-use turnkeep::{Code, Error, Event, Format, Payload, TurnStream};
-
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+use turnkeep::{Error, Event, Format, Payload, TurnStream};
 
 /// How events are laid out in a body.
 pub struct Framing {
@@ -55,58 +51,6 @@ fn json_between(before: &[u8], event: &Event, after: &[u8], out: &mut Vec<u8>) {
         tracing::error!(%error, "an event does not serialize");
     }
     out.extend_from_slice(after);
-}
-
-/// Wakes a stream when it has been quiet for too long, and when its token expires.
-pub struct Pulse {
-    timer: Pin<Box<Sleep>>,
-    last_sent: Instant,
-    expires: Option<Instant>,
-}
-
-pub enum Beat {
-    KeepAlive,
-    Expired(Status),
-}
-
-impl Pulse {
-    pub fn new(identity: &Identity) -> Self {
-        let now = Instant::now();
-        let left = |at: SystemTime| at.duration_since(SystemTime::now()).unwrap_or_default();
-        let expires = identity.expires.and_then(|at| now.checked_add(left(at)));
-        let mut pulse = Self { timer: Box::pin(sleep_until(now)), last_sent: now, expires };
-        pulse.wind();
-        pulse
-    }
-
-    /// The timer is left alone here, as moving it for each event would cost more than the event.
-    pub fn note_sent(&mut self) {
-        self.last_sent = Instant::now();
-    }
-
-    fn wind(&mut self) {
-        let quiet = self.last_sent + KEEP_ALIVE;
-        self.timer.as_mut().reset(self.expires.map_or(quiet, |expires| expires.min(quiet)));
-    }
-
-    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Beat> {
-        loop {
-            ready!(self.timer.as_mut().poll(context));
-            let now = Instant::now();
-            if self.expires.is_some_and(|expires| expires <= now) {
-                let why = "the token has expired; attach again with a new one";
-                return Poll::Ready(Beat::Expired(Status::new(Code::Unauthenticated, why)));
-            }
-            let quiet = now >= self.last_sent + KEEP_ALIVE;
-            if quiet {
-                self.last_sent = now;
-            }
-            self.wind();
-            if quiet {
-                return Poll::Ready(Beat::KeepAlive);
-            }
-        }
-    }
 }
 
 /// The bytes of a stream.
@@ -177,17 +121,15 @@ pub fn respond(
     let first = frames.first()?;
     let is_large = |first: &&Bytes| first.len() >= compress::WORTHWHILE_BYTES;
     let large = first.as_ref().filter(is_large).filter(|_| compress::is_accepted(&call.headers));
-    let Some(Ok(compressed)) = large.map(|first| compress::begin(first)) else {
+    let Some(Ok(compressed)) = large.map(|first| compress::begin(first.clone())) else {
         return Ok(unbuffered(
             Body::from_stream(iter(first.map(Ok)).chain(frames)),
             framing.content_type,
             turn,
         ));
     };
-    let rest = frames.map_ok(|piece| UNREAD_EVENTS.count(compress::raw_blocks(&piece)));
-    let body = iter([Ok(UNREAD_EVENTS.count(compressed))])
-        .chain(rest)
-        .chain(iter([Ok(compress::END.into())]));
+    let rest = frames.map(|Ok(piece)| Ok(UNREAD_EVENTS.count(compress::raw_blocks(&piece))));
+    let body = iter(compressed).chain(rest).chain(iter([Ok(compress::END.into())]));
     let mut response = unbuffered(Body::from_stream(body), framing.content_type, turn);
     response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("zstd"));
     Ok(response)

@@ -30,9 +30,12 @@ mod guard;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod listen;
+mod pulse;
 mod request;
 mod rest;
 mod server;
+mod signal;
+mod small_writes;
 #[cfg(feature = "tls")]
 mod tls;
 
@@ -44,5 +47,6 @@ pub use guard::Origin;
 pub use jwt::Jwt;
 pub use listen::Listener;
 pub use server::Server;
+pub use signal::stop_signal;
 #[cfg(feature = "tls")]
 pub use tls::Tls;

@@ -1,6 +1,7 @@
 //! Accepting connections.
 
 use crate::Server;
+use crate::small_writes::SmallWrites;
 use axum::Router;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -12,10 +13,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 const TIME_TO_SEND_HEADERS: Duration = Duration::from_secs(30);
@@ -101,6 +102,7 @@ impl Listener {
         if let Err(error) = tune(&socket) {
             tracing::debug!(%error, "a socket cannot be set up");
         }
+        let socket = SmallWrites(socket);
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
             let handshake = timeout(TIME_TO_SEND_HEADERS, tls.0.accept(socket));
@@ -123,17 +125,21 @@ struct Connection {
 
 impl Connection {
     async fn serve(self, socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        // hyper's own time-out begins only once it knows that this is HTTP/1.
-        let (app, has_asked) =
-            (TowerToHyperService::new(self.app), Arc::new(AtomicBool::new(false)));
-        let flag = has_asked.clone();
+        let (app, asked) = (TowerToHyperService::new(self.app), Arc::new(Notify::new()));
+        let tell = asked.clone();
         let service = service_fn(move |request| {
-            flag.store(true, Relaxed);
+            tell.notify_one();
             app.call(request)
         });
         let mut served =
             pin!(self.watcher.watch(self.http.serve_connection(TokioIo::new(socket), service)));
-        if timeout(TIME_TO_SEND_HEADERS, &mut served).await.is_err() && has_asked.load(Relaxed) {
+        // hyper's own time-out begins only once it knows that this is HTTP/1.
+        let has_asked = tokio::select! {
+            biased;
+            _ = &mut served => return,
+            asked = timeout(TIME_TO_SEND_HEADERS, asked.notified()) => asked.is_ok(),
+        };
+        if has_asked {
             _ = served.await;
         }
     }

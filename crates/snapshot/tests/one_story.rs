@@ -163,7 +163,7 @@ proptest! {
 
     #[test]
     fn history_tells_the_same_story_after_repacking(log in turn()) {
-        let packed = repack(&turnkeep_log::Block::of(&log).bytes).unwrap();
+        let packed = repack(&turnkeep_log::Block::of(&log).bytes).unwrap().0;
         let past = PastTurn::fold(TURN, unpack(&packed.bytes).unwrap());
         prop_assert_eq!(past.view, View::from_iter(stream(&log, 0, 1)));
     }

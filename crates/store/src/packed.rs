@@ -3,20 +3,34 @@
 use crate::StoreError;
 use bytes::Bytes;
 use std::cell::RefCell;
-use turnkeep_log::repack;
-use zstd::bulk::{Compressor, Decompressor};
+use std::io::Write;
+use turnkeep_log::{Block, repack};
+use zstd::bulk::Decompressor;
+use zstd::stream::raw::{CParameter, Encoder, Operation};
+use zstd::stream::zio;
+use zstd::zstd_safe::CCtx;
 
 const LEVEL: i32 = 1;
 
 thread_local! {
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::default();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
 pub fn pack(blocks: &[u8]) -> Result<Vec<u8>, StoreError> {
-    let joined = repack(blocks)?;
-    let compress = |zstd: &mut Compressor| {
-        zstd.set_compression_level(LEVEL).and_then(|()| zstd.compress(&joined.bytes))
+    let (Block { bytes, .. }, seams) = repack(blocks)?;
+    let compress = |context: &mut CCtx<'static>| {
+        let mut encoder = Encoder::with_context(context);
+        encoder.reinit()?;
+        encoder.set_parameter(CParameter::CompressionLevel(LEVEL))?;
+        encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
+        let (mut packed, mut start) = (zio::Writer::new(Vec::new(), encoder), 0);
+        for seam in seams {
+            packed.write_all(&bytes[std::mem::replace(&mut start, seam)..seam])?;
+            packed.flush()?;
+        }
+        packed.write_all(&bytes[start..])?;
+        packed.finish().map(|()| packed.into_inner().0)
     };
     COMPRESSOR.with_borrow_mut(compress).map_err(|error| StoreError::Unavailable(error.to_string()))
 }

@@ -58,7 +58,7 @@ async fn everything(store: &dyn Store) -> Result<String, StoreError> {
         let mut whole = WholeSession::read(store, row.clone()).await?;
         // A checkpoint joins a log's blocks, and may run at any time.
         for (_, block) in &mut whole.turns {
-            *block = turnkeep_log::repack(&block.bytes).unwrap();
+            *block = turnkeep_log::repack(&block.bytes).unwrap().0;
         }
         all += &format!("{:?} {whole:?}", store.session(&row.name).await?);
     }

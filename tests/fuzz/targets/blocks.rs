@@ -6,7 +6,7 @@ use turnkeep_snapshot::{PastTurn, Timeline};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(records) = unpack(bytes) else { return };
-    assert_eq!(repack(bytes).unwrap().entries, records.iter().map(Record::entries).sum::<u64>());
+    assert_eq!(repack(bytes).unwrap().0.entries, records.iter().map(Record::entries).sum::<u64>());
     let id = TurnId { session: SessionId(1), number: 1 };
     let mut timeline = Timeline::new(id);
     timeline.extend(records.clone());

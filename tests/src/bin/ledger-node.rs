@@ -8,10 +8,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 use turnkeep::{Agent, AgentError, Config, Engine, Operation, Outcome, Turn};
-use turnkeep_server::{Auth, Listener, Server};
+use turnkeep_server::{Auth, Listener, Server, stop_signal};
 use turnkeep_sim::{Fact, Scripted, Stage, Witness};
 
 struct Ledger(std::fs::File);
@@ -78,7 +77,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let ledger = Arc::new(Ledger(std::fs::File::options().append(true).create(true).open(ledger)?));
     let lease = rest.first().map_or(Ok(10_000), |millis| millis.parse())?;
     let config = Config { lease: Duration::from_millis(lease), ..Config::default() };
-    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = stop_signal()?;
     let agent = Witness(Payroll(Scripted(ledger.clone())), ledger);
     let engine = Engine::builder_shared(turnkeep_tests::open_store(store).await?, agent)
         .config(config)
@@ -86,8 +85,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .await?;
     let listener = Listener::bind("127.0.0.1:0".parse()?, &Auth::local_only())?;
     println!("http://{}", listener.address()?);
-    listener
-        .serve(Server::new(engine, Auth::local_only()), async move { _ = terminate.recv().await })
-        .await;
+    listener.serve(Server::new(engine, Auth::local_only()), stop).await;
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 use turnkeep_client::proto::Code;
+use turnkeep_client::proto::artifact_chunk::State;
 use turnkeep_client::proto::turn_completed_event::Reason;
 use turnkeep_client::{ChatRequest, ClientCapability, Turn, View};
 
@@ -58,19 +59,23 @@ pub async fn chat(
         }
     };
     let view = follow(&remote, open(&remote, request, None).await?).await?;
-    if let Some(card) = view.cards().next().filter(|_| !remote.json) {
-        eprintln!(
-            "Answer with: turnkeep chat {session} --approve {} (or --decline)",
-            harmless(&card.confirmation_id)
-        );
-    }
+    say_how_to_answer(&remote, &session, &view);
     exit_code(&view)
 }
 
 pub async fn tail(TailFlags { session, turn, remote }: TailFlags) -> Result<ExitCode> {
     let turn =
         open(&remote, ChatRequest::attach(remote.session(&session)), turn.as_deref()).await?;
-    exit_code(&follow(&remote, turn).await?)
+    let view = follow(&remote, turn).await?;
+    say_how_to_answer(&remote, &session, &view);
+    exit_code(&view)
+}
+
+fn say_how_to_answer(remote: &Remote, session: &str, view: &View) {
+    if let Some(card) = view.cards().next().filter(|_| !remote.json) {
+        let id = harmless(&card.confirmation_id);
+        eprintln!("Answer with: turnkeep chat {session} --approve {id} (or --decline)");
+    }
 }
 
 async fn converse(remote: &Remote, name: &str) -> Result<ExitCode> {
@@ -133,6 +138,11 @@ async fn follow(remote: &Remote, mut turn: Turn) -> Result<View> {
         if remote.json { print_json(&event) } else { printer.show(&event, turn.view()) }?;
     }
     printer.end()?;
+    for artifact in
+        turn.view().artifacts().filter(|it| it.state != State::Finalized && !remote.json)
+    {
+        printer.aside(&format!("[the artifact {} was not stored]", artifact.display_name));
+    }
     turn.view().failure.iter().for_each(|failure| printer.aside(&format!("[{}]", failure.message)));
     Ok(turn.finish().await?)
 }

@@ -9,7 +9,6 @@ pub use flags::Flags;
 
 use anyhow::{Context, Result};
 use std::io::Write;
-use tokio::signal::unix::{SignalKind, signal};
 use turnkeep::{EmbeddedOptions, Engine};
 use turnkeep_agents::Demo;
 use turnkeep_server::{Listener, ObjectArtifacts, Server};
@@ -24,7 +23,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let (auth, tls) = (access::auth(&flags.access).await?, access::tls(&flags.access)?);
     let scheme = if tls.is_some() { "https" } else { "http" };
     let listener = Listener::bind(flags.listen, &auth)
-        .with_context(|| format!("cannot listen on {}", flags.listen))?;
+        .with_context(|| format!("cannot listen on {} (see --listen)", flags.listen))?;
     let model = agent::model_agent(&flags.agent).await?;
     let mut artifacts = open_artifacts(flags.artifacts).await?;
     let options =
@@ -73,14 +72,14 @@ fn greet(agent: &str, url: &str, local_only: bool) {
 
 /// Ends at the first `SIGTERM` or `SIGINT`. A `SIGINT` after that ends the process at once.
 fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let first = turnkeep_server::stop_signal()?;
     Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        first.await;
         tracing::info!("shutting down: running steps may finish, and then their turns are parked");
         tokio::spawn(async move {
-            interrupt.recv().await;
-            std::process::exit(130);
+            if tokio::signal::ctrl_c().await.is_ok() {
+                std::process::exit(130);
+            }
         });
     })
 }

@@ -17,12 +17,16 @@ pub struct ArtifactWriter<'a> {
 }
 
 impl Out {
-    /// Starts a document.
+    /// Starts a document. Its content is [written](ArtifactWriter::write) to what this returns.
     pub async fn artifact(
         &self,
         name: &str,
         mime_type: &str,
     ) -> Result<ArtifactWriter<'_>, AgentError> {
+        let essence = mime_type.split(';').next().unwrap_or_default().trim();
+        if essence.matches('/').count() != 1 || essence.contains(char::is_whitespace) {
+            return Err(AgentError::misuse("an artifact's type must look like text/markdown"));
+        }
         let (display_name, mime_type) = (name.to_owned(), mime_type.to_owned());
         self.artifact_with(ArtifactChunk { display_name, mime_type, ..Default::default() }).await
     }
@@ -38,7 +42,7 @@ impl Out {
         let started = ArtifactChunk {
             artifact_id: format!(
                 "{}-a{}",
-                self.run.began,
+                self.run.given.began,
                 &super::wait::fingerprint(place.as_bytes())[..12]
             ),
             state: State::Started.into(),
@@ -78,10 +82,12 @@ impl ArtifactWriter<'_> {
         };
         out.emit(Payload::ArtifactChunk(closed)).await?;
 
-        let (key, store) = (format!("{}/{id}", run.began.session), run.node.artifacts.as_ref());
+        let (key, store) =
+            (format!("{}/{id}", run.given.began.session), run.node.artifacts.as_ref());
         let stored = match store.filter(|_| !out.is_replayed()) {
             Some(store) => {
-                let (node, store, session) = (run.node.clone(), store.clone(), run.began.session);
+                let (node, store, session) =
+                    (run.node.clone(), store.clone(), run.given.began.session);
                 let (key, mime_type) = (key.clone(), started.mime_type.clone());
                 let name = run.writer.name.clone();
                 let (reply, stored) = tokio::sync::oneshot::channel();

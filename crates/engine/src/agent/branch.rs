@@ -200,7 +200,11 @@ impl Branch {
     /// What the client declared for the turn in which this was first called.
     pub fn capabilities(&mut self) -> Result<Capabilities, AgentError> {
         let flags = |run: &Run| {
-            [run.capabilities.cards, run.capabilities.operations, run.capabilities.project_scope]
+            [
+                run.given.capabilities.cards,
+                run.given.capabilities.operations,
+                run.given.capabilities.project_scope,
+            ]
         };
         let [cards, operations, project_scope] =
             self.value(StepKind::Value, "capabilities", flags)?;

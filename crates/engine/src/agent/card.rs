@@ -128,7 +128,7 @@ impl Branch {
                 Verdict::Expired => Answer::Expired,
                 Verdict::Answered | Verdict::Cancelled | Verdict::Reported => Answer::Cancelled,
             }),
-            None if run.capabilities.cards => {
+            None if run.given.capabilities.cards => {
                 let event = Payload::ConfirmationRequest(request.clone()).into();
                 check_sendable(&event).map_err(AgentError::misuse)?;
                 self.pause(Issue::Card(slot.new_wait(shown, expires_after), Box::new(request)))

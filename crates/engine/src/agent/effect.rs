@@ -92,7 +92,7 @@ impl Branch {
         F: Future<Output = Result<T, AgentError>>,
     {
         let (mut slot, run) = (self.next(kind, name)?, &self.out.run);
-        let (began, place) = (run.began, &slot.origin);
+        let (began, place) = (run.given.began, &slot.origin);
         let call = Call {
             key: format!("{}-{}-{}.{}", began.session, began.number, place.branch, place.step),
         };

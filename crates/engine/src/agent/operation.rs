@@ -69,7 +69,7 @@ impl Branch {
                 Verdict::Expired => return Ok(OperationEnd::Expired),
                 _ => return Ok(OperationEnd::Superseded),
             },
-            None if run.capabilities.operations => {
+            None if run.given.capabilities.operations => {
                 let wait = slot.new_wait(fingerprint, operation.expires_after);
                 let response = Box::new(call.response(Value::Null));
                 return self.pause(Issue::Operation(wait, operation, response)).await;

@@ -19,7 +19,7 @@ pub struct Turn {
 
 impl Turn {
     pub(crate) fn new(run: Arc<Run>) -> Self {
-        let path = run.trunk.clone();
+        let path = run.given.trunk.clone();
         Self { trunk: Branch::new(run, path) }
     }
 
@@ -34,12 +34,12 @@ impl Turn {
 
     /// All that began this run: the text, its attachments and its context token.
     pub fn input(&self) -> &Input {
-        &self.run().input
+        &self.run().given.input
     }
 
     /// The turn in which this run began.
     pub fn id(&self) -> TurnId {
-        self.run().began
+        self.run().given.began
     }
 
     /// The session's name.
@@ -56,9 +56,16 @@ impl Turn {
     ///
     /// Nothing is lost by not calling this: when the run ends, a new one starts with what is left.
     pub fn take_input(&mut self) -> Result<Option<Input>, AgentError> {
-        let end = self.trunk.value(StepKind::Value, "take_input", |run| run.later_inputs.len())?;
+        let end =
+            self.trunk.value(StepKind::Value, "take_input", |run| run.given.later_inputs.len())?;
         let start = std::mem::replace(&mut self.run().state.lock().taken, end);
-        Ok(self.run().later_inputs.get(start..end).filter(|new| !new.is_empty()).map(Input::joined))
+        Ok(self
+            .run()
+            .given
+            .later_inputs
+            .get(start..end)
+            .filter(|new| !new.is_empty())
+            .map(Input::joined))
     }
 
     /// The turns before this run, oldest first. If the session was created with messages, a turn 0
@@ -76,7 +83,7 @@ impl Turn {
     /// The effects of the turns that this one supersedes, as its message was edited or regenerated.
     /// Those turns are no longer in the history, but what they did is still done.
     pub fn superseded_effects(&self) -> &[PastEffect] {
-        self.run().superseded.as_ref().map_or(&[], |superseded| &superseded.effects)
+        self.run().given.superseded.as_ref().map_or(&[], |superseded| &superseded.effects)
     }
 
     /// Reads backwards, in growing pages, to the latest turn that is `enough`.
@@ -85,8 +92,12 @@ impl Turn {
         enough: impl Fn(&PastTurn) -> bool,
     ) -> Result<Vec<PastTurn>, AgentError> {
         let before = |first_turn: u32| first_turn.saturating_sub(1);
-        let mut last =
-            self.run().superseded.as_ref().map_or(self.id().number, |it| before(it.first_turn));
+        let mut last = self
+            .run()
+            .given
+            .superseded
+            .as_ref()
+            .map_or(self.id().number, |it| before(it.first_turn));
         let (mut turns, mut page) = (Vec::new(), 16u32);
         loop {
             let first = last.saturating_sub(page);
@@ -102,7 +113,7 @@ impl Turn {
 
     async fn read(&self, turns: RangeInclusive<u32>) -> Result<Vec<PastTurn>, AgentError> {
         let (run, began) = (self.run(), self.id());
-        let follows_another = !run.trunk.is_empty();
+        let follows_another = !run.given.trunk.is_empty();
         // The run before this one, in the same turn, is history too, once it is in the store.
         if follows_another {
             let ticket = run.draft()?.send_now();

@@ -49,7 +49,7 @@ impl Slot {
 impl Branch {
     /// How the wait with this id ended. If it has not, the run pauses again.
     pub(super) async fn verdict(&self, id: &str) -> Result<Verdict, AgentError> {
-        match self.out.run.verdicts.get(id) {
+        match self.out.run.given.verdicts.get(id) {
             Some(verdict) => Ok(*verdict),
             None => self.pause(Issue::Pending).await,
         }

@@ -1,11 +1,12 @@
 //! Group commit: all that is pending on this node goes to the store as one batch, with one sync.
 
-use super::pace::Pace;
+use super::pace::{Pace, deadline, is_stalled};
 use super::queue::{Batch, Queue, Queued, Sender};
 use super::writer::{Ticket, Writer};
 use crate::node::Node;
 use crate::{Code, Error};
 use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
@@ -22,6 +23,8 @@ pub struct Committer {
     /// Why the latest attempt at a commit failed.
     trouble: Mutex<Option<StoreError>>,
     overloaded_until: Mutex<Option<Instant>>,
+    /// When the commit that is under way was sent.
+    sent: Mutex<Option<Instant>>,
 }
 
 impl Committer {
@@ -46,7 +49,10 @@ impl Committer {
 
     /// Refuses a new turn while the ones that have been accepted are falling behind.
     pub fn has_room(&self) -> Result<(), Error> {
-        match self.overloaded_until.lock().is_some_and(|until| Instant::now() < until) {
+        let (now, sent) = (Instant::now(), *self.sent.lock());
+        let is_late = self.overloaded_until.lock().is_some_and(|until| now < until);
+        let waiting = || self.queue.lock().requests.len();
+        match is_late || sent.is_some_and(|sent| is_stalled(now - sent, waiting)) {
             true => Err(Error::new(Code::ResourceExhausted, "this node is overloaded; try again")),
             false => Ok(()),
         }
@@ -76,9 +82,11 @@ impl Committer {
             let (Batch { writes, senders, .. }, due) = this.next_batch(&pace).await;
             let (count, sent) = (writes.len(), Instant::now());
             pace.note_sent(sent);
+            *this.sent.lock() = Some(sent);
             let outcomes = this
                 .insist(&node, Arc::new(Commit { node: node.membership.id(), number, writes }))
                 .await;
+            *this.sent.lock() = None;
             metrics::histogram!("turnkeep_commit_seconds").record(sent.elapsed());
             let mut deliveries = 0;
             for (index, sender) in senders.into_iter().enumerate() {
@@ -93,9 +101,7 @@ impl Committer {
                     }
                 }
             }
-            if let Some(until) = pace.note_landed(due, count, deliveries) {
-                *this.overloaded_until.lock() = Some(until);
-            }
+            *this.overloaded_until.lock() = pace.note_landed(due, count, deliveries);
         }
     }
 
@@ -103,18 +109,18 @@ impl Committer {
     async fn next_batch(&self, pace: &Pace) -> (Batch, Instant) {
         loop {
             let now = Instant::now();
-            let (is_urgent, urgent_since, text_due) = {
+            let (is_urgent, urgent_since, text_since) = {
                 let queue = self.queue.lock();
-                let text_due = queue.lingering.front().map(|oldest| pace.due(oldest.since));
-                (queue.is_urgent(), queue.urgent.front().map(|oldest| oldest.since), text_due)
+                let since = |list: &VecDeque<Queued>| list.front().map(|oldest| oldest.since);
+                (queue.is_urgent(), since(&queue.urgent), since(&queue.lingering))
             };
-            match text_due {
+            match text_since.map(|since| pace.due(since)) {
                 None if !is_urgent => self.wake.notified().await,
                 Some(due) if !is_urgent && now < due => {
                     _ = timeout_at(due, self.wake.notified()).await
                 }
                 _ => {
-                    let mut taken = self.queue.lock().take_due(now - pace.hold());
+                    let mut taken = self.queue.lock().take_due(pace.allowance(now));
                     let batch = taken.make_batch();
                     if taken.is_urgent() {
                         self.queue.lock().put_back(taken);
@@ -122,7 +128,10 @@ impl Committer {
                     if !batch.writes.is_empty() {
                         return (
                             batch,
-                            [urgent_since, text_due].into_iter().flatten().fold(now, Instant::min),
+                            [urgent_since, text_since.map(deadline)]
+                                .into_iter()
+                                .flatten()
+                                .fold(now, Instant::min),
                         );
                     }
                 }

@@ -5,58 +5,100 @@ use tokio::time::Instant;
 
 /// Text alone starts a commit at most this often. After a quiet spell it starts one at once.
 const LINGER: Duration = Duration::from_millis(2);
-/// What a busy node adds. A socket write costs far more than a token, and this is just over the gap
-/// between two tokens of a typical model, so it halves the writes.
-const HOLD: Duration = Duration::from_millis(21);
-/// Deliveries a second for each worker thread at which holding begins, and below which it ends.
-const BUSY: f64 = 20_000.0;
-const CALM: f64 = 7_000.0;
-const WINDOW: Duration = Duration::from_millis(20);
+/// A socket write costs far more than a token. So past this many deliveries a second for each worker
+/// thread, text waits its turn, and more tokens share each write.
+const DELIVERIES_A_SECOND: f64 = 20_000.0;
+/// No text waits longer than this. It is just over the gap between two tokens of a typical model, so
+/// it halves the writes.
+const LONGEST_HOLD: Duration = Duration::from_millis(21);
+/// Turns that begin to wait together would come due together, again and again. So the lulls between
+/// such waves are filled, up to this share of the recent rate.
+const LEVELLING: f64 = 0.7;
+const RECENT: Duration = Duration::from_millis(100);
+/// How far deliveries may be saved up, or run ahead.
+const SLACK: Duration = Duration::from_millis(4);
 
 /// The node is overloaded when large batches have been this late for this long.
 const TOO_LATE: Duration = Duration::from_millis(30);
 const FOR_TOO_LONG: Duration = Duration::from_millis(100);
 const LARGE_BATCH: usize = 128;
-/// An overload that no commit has confirmed for this long is over.
-const OVERLOAD_LASTS: Duration = Duration::from_millis(500);
+/// An overload ends with the first batch that is in time, or when none has come for this long.
+/// Within this span of it, one late batch brings it back.
+const OVERLOAD_LINGERS: Duration = Duration::from_millis(500);
 
 pub struct Pace {
     workers: f64,
     last_commit: Instant,
-    holding: bool,
-    window_began: Instant,
-    deliveries: usize,
+    last_landed: Instant,
+    /// When the deliveries so far would have been done, at the allowed rate.
+    paid_up: Instant,
+    /// The same for any one commit alone. No later commit cuts that short.
+    last_wave_ends: Instant,
+    /// Deliveries a second, as a moving average.
+    recent_rate: f64,
     /// What a commit takes on this store with nothing in its way.
     quickest: Duration,
     late_since: Option<Instant>,
+    wary_until: Instant,
+    overloaded_until: Option<Instant>,
+}
+
+/// The lingering writers that a commit takes: the first `count`, and all from `cutoff` or before.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub count: usize,
+    pub cutoff: Instant,
+}
+
+/// When text that has been pending since `since` is committed at the latest.
+pub fn deadline(since: Instant) -> Instant {
+    since + LONGEST_HOLD
+}
+
+/// Whether a commit has been under way for so long, with so many requests `waiting` behind it, that
+/// the node is overloaded before it lands.
+pub fn is_stalled(under_way_for: Duration, waiting: impl FnOnce() -> usize) -> bool {
+    under_way_for > 2 * FOR_TOO_LONG && waiting() >= LARGE_BATCH
 }
 
 impl Pace {
     pub fn new(workers: usize) -> Self {
         let now = Instant::now();
-        let (last_commit, window_began, quickest) = (now, now, Duration::MAX);
         Self {
             workers: workers as f64,
-            last_commit,
-            holding: false,
-            window_began,
-            deliveries: 0,
-            quickest,
+            last_commit: now,
+            last_landed: now,
+            paid_up: now,
+            last_wave_ends: now,
+            recent_rate: 0.0,
+            quickest: Duration::MAX,
             late_since: None,
+            wary_until: now,
+            overloaded_until: None,
         }
     }
 
-    pub fn hold(&self) -> Duration {
-        if self.holding { HOLD } else { Duration::ZERO }
+    fn allowed_rate(&self) -> f64 {
+        (self.workers * DELIVERIES_A_SECOND).max(self.recent_rate * LEVELLING)
     }
 
-    /// When to commit text that has been pending since `since`.
+    /// When text that has been pending since `since` starts a commit.
     pub fn due(&self, since: Instant) -> Instant {
-        (since + self.hold()).max(self.last_commit + LINGER)
+        self.paid_up.min(deadline(since)).max(self.last_commit + LINGER)
+    }
+
+    pub fn allowance(&self, now: Instant) -> Allowance {
+        // A slow store commits seldom, and each of its commits must take that much more.
+        let most = SLACK + (self.last_landed - self.last_commit);
+        let saved = now.checked_duration_since(self.paid_up).map(|saved| saved.min(most));
+        let count = saved.map_or(0, |it| 1 + (it.as_secs_f64() * self.allowed_rate()) as usize);
+        Allowance { count, cutoff: now - LONGEST_HOLD }
     }
 
     pub fn note_sent(&mut self, now: Instant) {
-        self.last_commit = now;
+        let earliest = now - SLACK - (self.last_landed - self.last_commit);
+        let latest = self.last_wave_ends.max(now + SLACK);
+        (self.last_commit, self.paid_up) = (now, self.paid_up.clamp(earliest, latest));
     }
 
     /// Takes note of a commit whose oldest write was due at `due`, and that has woken `deliveries`
@@ -68,17 +110,77 @@ impl Pace {
         deliveries: usize,
     ) -> Option<Instant> {
         let now = Instant::now();
-        self.deliveries += deliveries;
-        if now - self.window_began >= WINDOW {
-            let rate =
-                self.deliveries as f64 / (now - self.window_began).as_secs_f64() / self.workers;
-            self.holding = rate > if self.holding { CALM } else { BUSY };
-            (self.window_began, self.deliveries) = (now, 0);
-        }
-        // A small batch that is slow means a slow store, which refusing turns would not mend.
+        let (span, recent) = ((now - self.last_landed).as_secs_f64(), RECENT.as_secs_f64());
+        self.recent_rate = (self.recent_rate * recent + deliveries as f64) / (recent + span);
+        let cost = Duration::from_secs_f64(deliveries as f64 / self.allowed_rate());
+        self.paid_up += cost;
+        self.last_wave_ends = self.last_wave_ends.max(self.last_commit + cost);
+        self.last_landed = now;
         self.quickest = self.quickest.min(now - self.last_commit);
-        let is_late = writes >= LARGE_BATCH && now - due > TOO_LATE + 2 * self.quickest;
-        self.late_since = is_late.then(|| self.late_since.unwrap_or(now));
-        self.late_since.filter(|since| now - *since >= FOR_TOO_LONG).map(|_| now + OVERLOAD_LASTS)
+        if now - due <= TOO_LATE + 2 * self.quickest {
+            (self.late_since, self.overloaded_until) = (None, None);
+        } else if writes < LARGE_BATCH {
+            // A small batch that is slow means a slow store, which refusing turns would not mend.
+            self.late_since = None;
+        } else if now - *self.late_since.get_or_insert(now) >= FOR_TOO_LONG || now < self.wary_until
+        {
+            self.wary_until = now + OVERLOAD_LINGERS;
+            self.overloaded_until = Some(self.wary_until);
+        }
+        self.overloaded_until.filter(|until| now < *until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tokio::time::advance;
+
+    fn commit(pace: &mut Pace, deliveries: usize) {
+        pace.note_sent(Instant::now());
+        pace.note_landed(Instant::now(), deliveries, deliveries);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn text_waits_only_while_deliveries_are_scarce_and_never_past_its_deadline() {
+        let mut pace = Pace::new(1);
+        advance(Duration::from_secs(1)).await;
+        commit(&mut pace, 10);
+        advance(LINGER).await;
+        let now = Instant::now();
+        assert!(pace.due(now) <= now && pace.allowance(now).count > 40);
+
+        commit(&mut pace, 100_000);
+        commit(&mut pace, 1);
+        assert_eq!((pace.due(now), pace.allowance(now + LINGER).count), (deadline(now), 0));
+
+        advance(Duration::from_secs(5)).await;
+        let now = Instant::now();
+        assert!(pace.due(now) <= now && pace.allowance(now).count > 40);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_overload_takes_lasting_lateness_ends_with_it_and_comes_back_at_once() {
+        let mut pace = Pace::new(1);
+        let mut is_overloaded = async |late_by, writes| {
+            let due = Instant::now();
+            advance(Duration::from_millis(late_by)).await;
+            pace.note_sent(Instant::now());
+            pace.note_landed(due, writes, writes).is_some()
+        };
+        for (late_by, writes, expected) in [
+            (200, 1, false),
+            (200, 1, false),
+            (60, 200, false),
+            (60, 200, false),
+            (60, 200, true),
+            (60, 1, true),
+            (1, 200, false),
+            (60, 200, true),
+            (1000, 1, false),
+            (60, 200, false),
+        ] {
+            assert_eq!(is_overloaded(late_by, writes).await, expected);
+        }
     }
 }

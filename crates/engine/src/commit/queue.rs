@@ -1,5 +1,6 @@
 //! What waits for the next commit, and how a batch is made of it.
 
+use super::pace::Allowance;
 use super::writer::{Flight, Ticket, Writer};
 use crate::StoreError;
 use std::collections::{BTreeSet, VecDeque};
@@ -56,9 +57,10 @@ impl Queue {
         !(self.requests.is_empty() && self.urgent.is_empty())
     }
 
-    /// Takes all that is urgent, and the text that has lingered since `cutoff` or longer.
-    pub fn take_due(&mut self, cutoff: Instant) -> Self {
-        let due = self.lingering.partition_point(|queued| queued.since <= cutoff);
+    /// Takes all that is urgent, and as much of the lingering text as is allowed.
+    pub fn take_due(&mut self, Allowance { count, cutoff }: Allowance) -> Self {
+        let overdue = self.lingering.partition_point(|queued| queued.since <= cutoff);
+        let due = overdue.max(count).min(self.lingering.len());
         let (requests, urgent) =
             (std::mem::take(&mut self.requests), std::mem::take(&mut self.urgent));
         Self { requests, urgent, lingering: self.lingering.drain(..due).collect() }

@@ -59,7 +59,11 @@ impl Node {
             feed.interrupt(turnkeep_hub::Interruption::Handoff);
         }
         if session.head.unreviewed || session.is_live() && turn == session.latest_turn() {
-            _ = tokio::time::timeout(NOTING, self.report_presence_soon(name.clone(), turn)).await;
+            let noted = self.report_presence_soon(name.clone(), turn);
+            // The turn's own node counts its tails itself, so there the client need not wait.
+            if session.head.unreviewed || !self.turns.feeds(turn) {
+                _ = tokio::time::timeout(NOTING, noted).await;
+            }
         }
         Ok(stream)
     }

@@ -26,7 +26,7 @@ use turnkeep_log::{Entry, Position, Record};
 
 /// How long a pause waits for a branch that is between steps and may be finished. Pausing too soon
 /// loses nothing: the branch goes on in the next turn.
-const IDLE_BRANCH_GRACE: Duration = Duration::from_millis(500);
+const IDLE_BRANCH_GRACE: Duration = Duration::from_millis(50);
 
 /// How a driver comes by its turn.
 pub enum Beginning {
@@ -129,8 +129,7 @@ impl Node {
             Some(record) if first == turn.number => vec![(turn, vec![record])],
             _ => patiently(|| self.logs(turn.session, first..=turn.number)).await?,
         };
-        let mut journal =
-            Journal::fresh(crate::TurnId { number: first, ..turn }, Input::default(), false);
+        let mut journal = Journal::new(crate::TurnId { number: first, ..turn });
         for (id, records) in logs {
             if id == turn {
                 writer.feed.extend(Position(0), records.clone())?;
@@ -225,7 +224,7 @@ impl Run {
             let state = self.state.lock();
             (state.taken, state.steps)
         };
-        let left = self.later_inputs.get(taken..).unwrap_or_default();
+        let left = self.given.later_inputs.get(taken..).unwrap_or_default();
         if left.is_empty() {
             return Ok(None);
         }
@@ -240,8 +239,7 @@ impl Run {
         draft.record(Entry::RunStarted(Box::new(input.clone())));
         draft.edit(move |session| session.head.run_began = turn.number);
         draft.send();
-        let journal =
-            Journal { capabilities: self.capabilities, steps, ..Journal::fresh(turn, input, true) };
+        let journal = Journal::following(turn, input, self.given.capabilities, steps);
         Ok(Some(Self::new(self.node.clone(), self.writer.clone(), journal)))
     }
 }

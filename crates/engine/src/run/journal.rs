@@ -7,6 +7,14 @@ use turnkeep_log::{Deltas, Entry, Origin, Record, TurnId};
 use turnkeep_proto::Capabilities;
 
 pub struct Journal {
+    pub given: Given,
+    pub branches: BTreeMap<String, BranchLog>,
+    /// Steps started in the present turn.
+    pub steps: u64,
+}
+
+/// What a run is handed, which does not change while it executes.
+pub struct Given {
     /// The turn in which the run began.
     pub began: TurnId,
     /// The path of its trunk.
@@ -16,11 +24,8 @@ pub struct Journal {
     /// What the user has sent since, in the turns that continued it.
     pub later_inputs: Vec<Input>,
     pub verdicts: BTreeMap<String, Verdict>,
-    pub branches: BTreeMap<String, BranchLog>,
     /// Those of the present turn.
     pub capabilities: Capabilities,
-    /// Steps started in the present turn.
-    pub steps: u64,
 }
 
 #[derive(Default)]
@@ -50,19 +55,25 @@ pub struct StepLog {
 }
 
 impl Journal {
-    /// A run that begins with a turn, or in the middle of one with the input that another left.
-    pub fn fresh(began: TurnId, input: Input, follows_another: bool) -> Self {
-        Self {
+    /// A run that begins with a turn.
+    pub fn new(began: TurnId) -> Self {
+        let given = Given {
             began,
-            trunk: if follows_another { format!("t{}", began.number) } else { String::new() },
-            input,
+            trunk: String::new(),
+            input: Input::default(),
             superseded: None,
             later_inputs: Vec::new(),
             verdicts: BTreeMap::new(),
-            branches: BTreeMap::new(),
             capabilities: Capabilities::default(),
-            steps: 0,
-        }
+        };
+        Self { given, branches: BTreeMap::new(), steps: 0 }
+    }
+
+    /// A run that begins in the middle of a turn, after `steps` steps, with the input that another left.
+    pub fn following(turn: TurnId, input: Input, capabilities: Capabilities, steps: u64) -> Self {
+        let trunk = format!("t{}", turn.number);
+        let given = Given { trunk, input, capabilities, ..Self::new(turn).given };
+        Self { given, branches: BTreeMap::new(), steps }
     }
 
     /// Reads the next turn of the run.
@@ -70,18 +81,19 @@ impl Journal {
         for entry in records.into_iter().filter_map(|record| record.entry) {
             match entry {
                 Entry::Opened(opened) => {
-                    (self.capabilities, self.steps) = (opened.capabilities, 0);
-                    self.verdicts
+                    (self.given.capabilities, self.steps) = (opened.capabilities, 0);
+                    self.given
+                        .verdicts
                         .extend(opened.settled.iter().map(|it| (it.id.clone(), it.verdict())));
-                    if turn == self.began {
-                        (self.input, self.superseded) = (opened.input, opened.superseded);
+                    if turn == self.given.began {
+                        (self.given.input, self.given.superseded) =
+                            (opened.input, opened.superseded);
                     } else if !opened.input.is_empty() {
-                        self.later_inputs.push(opened.input);
+                        self.given.later_inputs.push(opened.input);
                     }
                 }
                 Entry::RunStarted(input) => {
-                    let Self { capabilities, steps, .. } = *self;
-                    *self = Self { capabilities, steps, ..Self::fresh(turn, *input, true) };
+                    *self = Self::following(turn, *input, self.given.capabilities, self.steps);
                 }
                 Entry::StepStarted(started) => {
                     self.steps += u64::from(started.origin.attempt == 1);

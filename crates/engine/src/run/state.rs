@@ -1,28 +1,20 @@
 //! One execution of the agent: what its handles share with its driver.
 
-use super::journal::{BranchLog, Journal};
+use super::journal::{BranchLog, Given, Journal};
 use super::{Issue, Suspect};
 use crate::commit::{Draft, Order, Writer};
 use crate::node::Node;
-use crate::{AgentError, Code, Input, Time, TurnId};
+use crate::{AgentError, Code, Time};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use turnkeep_lease::orphan_clock_start;
-use turnkeep_log::record::{Superseded, Verdict};
-use turnkeep_proto::Capabilities;
 
 pub struct Run {
     pub node: Arc<Node>,
     pub writer: Arc<Writer>,
-    pub began: TurnId,
-    pub trunk: String,
-    pub input: Input,
-    pub superseded: Option<Superseded>,
-    pub later_inputs: Vec<Input>,
-    pub verdicts: BTreeMap<String, Verdict>,
-    pub capabilities: Capabilities,
+    pub given: Given,
     pub state: Mutex<State>,
 }
 
@@ -68,24 +60,9 @@ pub enum Stillness {
 
 impl Run {
     pub fn new(node: Arc<Node>, writer: Arc<Writer>, journal: Journal) -> Arc<Self> {
-        let Journal {
-            began, trunk, input, superseded, later_inputs, verdicts, capabilities, ..
-        } = journal;
-        let state =
-            State { unreplayed: journal.branches, steps: journal.steps, ..State::default() };
-        let state = Mutex::new(state);
-        Arc::new(Self {
-            node,
-            writer,
-            began,
-            trunk,
-            input,
-            superseded,
-            later_inputs,
-            verdicts,
-            capabilities,
-            state,
-        })
+        let Journal { given, branches: unreplayed, steps } = journal;
+        let state = Mutex::new(State { unreplayed, steps, ..State::default() });
+        Arc::new(Self { node, writer, given, state })
     }
 
     /// Locks the log for writing.

@@ -2,7 +2,7 @@
 
 use crate::node::Node;
 use crate::session::Session;
-use crate::{Error, SessionName, TurnId};
+use crate::{Error, SessionName, Time, TurnId};
 use std::sync::Arc;
 use tokio::sync::oneshot;
 use turnkeep_log::NodeId;
@@ -32,10 +32,13 @@ impl Node {
         turn: TurnId,
     ) -> oneshot::Receiver<()> {
         let (done, when_done) = oneshot::channel();
-        let node = self.clone();
+        let (node, seen) = (self.clone(), self.now());
         self.loops.spawn_until_closed(&*self.host, async move {
             let mut done = Some(done);
-            while node.report_presence(&name, turn).await.is_err_and(|e| e.retry_after().is_some())
+            while node
+                .report_presence(&name, turn, seen)
+                .await
+                .is_err_and(|e| e.retry_after().is_some())
             {
                 drop(done.take());
                 tokio::time::sleep(node.config.renewal()).await;
@@ -44,14 +47,25 @@ impl Node {
         when_done
     }
 
-    /// It looks again after each write, so reports that cross still end with the truth.
-    async fn report_presence(&self, name: &SessionName, turn: TurnId) -> Result<(), Error> {
+    /// It looks again after each write, so reports that cross still end with the truth. A client
+    /// was `seen` here, and restarts the orphan clock even if it has left before this looks.
+    async fn report_presence(
+        &self,
+        name: &SessionName,
+        turn: TurnId,
+        seen: Time,
+    ) -> Result<(), Error> {
         while let Some(session) = self.find(name).await?.filter(|found| found.id == turn.session) {
             let (watched, me, now) = (self.tails_of(turn) > 0, self.membership.id(), self.now());
             let (next, write) = session.revise(|next| {
                 next.head.unreviewed &= !watched;
                 if next.latest_turn() == turn {
-                    next.edit_live(|live| live.set_watched_from(me, watched, now));
+                    next.edit_live(|live| {
+                        live.set_watched_from(me, watched, now);
+                        if !watched {
+                            live.last_detach = live.last_detach.max(seen.millis());
+                        }
+                    });
                 }
             });
             if next.head == session.head {

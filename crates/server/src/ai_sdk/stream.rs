@@ -5,7 +5,8 @@
 use super::translate::Translator;
 use crate::Identity;
 use crate::budget::UNREAD_EVENTS;
-use crate::framing::{Beat, Pulse, SSE, unbuffered};
+use crate::framing::{SSE, unbuffered};
+use crate::pulse::{Beat, Pulse};
 use axum::body::Body;
 use axum::http::HeaderValue;
 use axum::response::Response;

@@ -6,7 +6,9 @@
 use super::tables::{Key, Table, Tables};
 use crate::StoreError;
 use bytes::Bytes;
-use fjall::config::{BlockSizePolicy, CompressionPolicy, FilterPolicy};
+use fjall::config::{
+    BlockSizePolicy, CompressionPolicy, FilterPolicy, HashRatioPolicy, RestartIntervalPolicy,
+};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions};
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -30,6 +32,8 @@ impl FjallTables {
         let index = database.keyspace("index", || {
             KeyspaceCreateOptions::default()
                 .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
+                .data_block_hash_ratio_policy(HashRatioPolicy::all(1.0))
+                .data_block_restart_interval_policy(RestartIntervalPolicy::all(8))
         })?;
         // Chunks are compressed already, and are only ever read by range.
         let logs = database.keyspace("logs", || {

@@ -25,6 +25,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use ledger::Ledger;
 use parking_lot::Mutex;
+use reads::Extent;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -180,8 +181,19 @@ impl Store for EmbeddedStore {
     }
 
     async fn read(&self, ranges: &[LogRange]) -> Result<Vec<Vec<TurnLog>>, StoreError> {
+        if let [range] = ranges
+            && range.turns.clone().nth(Extent::SHORT.chunks).is_none()
+            && let Some(logs) = self.ledger.read(range, Extent::SHORT)?
+        {
+            // Or a loop of such reads would never let another task run.
+            tokio::task::coop::consume_budget().await;
+            return Ok(vec![logs]);
+        }
         let ranges = ranges.to_vec();
-        self.scan(move |ledger| ranges.iter().map(|range| ledger.read(range)).collect()).await
+        let whole = |ledger: &Ledger, range: &_| {
+            ledger.read(range, Extent::ANY).map(Option::unwrap_or_default)
+        };
+        self.scan(move |ledger| ranges.iter().map(|range| whole(ledger, range)).collect()).await
     }
 
     async fn list(

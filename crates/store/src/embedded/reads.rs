@@ -15,6 +15,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use turnkeep_log::{Chunk, Position, SessionId, TurnId, TurnLog};
 
+/// A bound on a read: the chunks in the tables, and the bytes there and in the overlays, as stored.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub chunks: usize,
+    bytes: usize,
+}
+
+impl Extent {
+    pub const ANY: Self = Self { chunks: usize::MAX, bytes: usize::MAX };
+    /// This takes well under a millisecond, and mostly less than handing it to another thread.
+    pub const SHORT: Self = Self { chunks: 2, bytes: 256 << 10 };
+}
+
 impl State {
     /// Oldest first.
     fn overlays(&self) -> impl DoubleEndedIterator<Item = &Overlay> {
@@ -135,26 +148,40 @@ impl Ledger {
         ids.into_iter().filter_map(|id| self.session(id).transpose()).collect()
     }
 
-    pub fn read(&self, range: &LogRange) -> Result<Vec<TurnLog>, StoreError> {
+    /// `None` if it is more than `most` allows.
+    pub fn read(
+        &self,
+        range: &LogRange,
+        mut most: Extent,
+    ) -> Result<Option<Vec<TurnLog>>, StoreError> {
         let turn = |number: &u32| TurnId { session: range.session, number: *number };
         let (first, last) = (turn(range.turns.start()), turn(range.turns.end()));
         let mut recent = Vec::new();
         {
             let state = self.state.read();
             if state.is_deleted(range.session) || first > last {
-                return Ok(Vec::new());
+                return Ok(Some(Vec::new()));
             }
             for (id, blocks) in
                 state.overlays().flat_map(|overlay| overlay.logs.range(first..=last))
             {
                 if *id != first || blocks.end > range.from {
+                    let Some(left) = most.bytes.checked_sub(blocks.bytes.len()) else {
+                        return Ok(None);
+                    };
+                    most.bytes = left;
                     recent.push((id.number, blocks.to_chunk()));
                 }
             }
         }
         let keys = format::chunk_key(first, range.from.advance(1))
             ..format::chunk_key(last, Position(u64::MAX));
-        let stored = self.tables.scan(Table::Logs, keys, usize::MAX)?;
+        let stored = self.tables.scan(Table::Logs, keys, most.chunks.saturating_add(1))?;
+        if stored.len() > most.chunks
+            || stored.iter().map(|it| it.1.len()).sum::<usize>() > most.bytes
+        {
+            return Ok(None);
+        }
         let mut turns: BTreeMap<u32, Vec<Chunk>> = BTreeMap::new();
         let stored = stored.iter().map(|(key, value)| unpack_chunk(key, value));
         for chunk in stored.chain(recent.into_iter().map(Ok)) {
@@ -165,6 +192,6 @@ impl Ledger {
             chunks.sort_by_key(|chunk| chunk.start);
             TurnLog { turn, chunks }
         };
-        Ok(turns.into_iter().map(log).collect())
+        Ok(Some(turns.into_iter().map(log).collect()))
     }
 }
