@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -135,6 +136,12 @@ impl MockModel {
             }
         }
         Ok(())
+    }
+
+    /// The flags of a server that keeps its data in `data` and answers with this model.
+    pub fn flags<'a>(&'a self, data: &'a TempDir, more: &[&'a str]) -> Vec<&'a str> {
+        let data = data.path().to_str().unwrap();
+        [&["--data", data, "--model", "m", "--model-url", &self.url], more].concat()
     }
 
     /// The body of each request so far.

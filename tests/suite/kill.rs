@@ -97,8 +97,7 @@ async fn an_abandoned_turn_is_sealed_by_the_next_get_or_message() {
         TempDir::new().unwrap(),
         MockModel::playing([Script::stream().text("partial").hang()]).await,
     );
-    let flags =
-        ["--data", path(&data), "--model", "m", "--model-url", &model.url, "--on-crash", "abandon"];
+    let flags = model.flags(&data, &["--on-crash", "abandon"]);
     let mut server = Process::serve(&flags).await;
     let (read, written) = (session("read"), session("written"));
     for name in [&read, &written] {

@@ -137,8 +137,7 @@ async fn verify_names_the_damage_and_salvage_keeps_the_rest() {
         Script::stream().text("live").hang(),
     ];
     let model = MockModel::playing(scripts).await;
-    let mut server =
-        Process::serve(&["--data", path(&data), "--model", "m", "--model-url", &model.url]).await;
+    let mut server = Process::serve(&model.flags(&data, &[])).await;
     server.turn(ChatRequest::message(session("sound"), "hi")).await;
     server.say(&session("damaged"), "hi").await.until_text("doomed").await;
     server.cancel(&session("damaged"), "").await.unwrap();
@@ -246,7 +245,7 @@ async fn a_session_deleted_in_mid_turn_is_in_no_prompt_and_no_file_after_a_resta
     let (data, name) = (TempDir::new().unwrap(), session("s"));
     let model =
         MockModel::playing([Script::stream().text("Qz7#said").hang(), Script::answer("new")]).await;
-    let flags = ["--data", path(&data), "--model", "m", "--model-url", &model.url];
+    let flags = model.flags(&data, &[]);
     let mut server = Process::serve(&flags).await;
     server.say(&name, "Qz7#asked").await.until_text("said").await;
     server.delete(&name).await.unwrap();

@@ -70,17 +70,7 @@ async fn real_mcp_servers_answer_and_write_a_file_only_once_it_is_approved() {
     ]);
     let model = MockModel::playing([calls, Script::answer("done")]).await;
     let config = config.path().to_str().unwrap();
-    let server = Process::serve(&[
-        "--data",
-        path(&data),
-        "--model",
-        "m",
-        "--model-url",
-        &model.url,
-        "--mcp-config",
-        config,
-    ])
-    .await;
+    let server = Process::serve(&model.flags(&data, &["--mcp-config", config])).await;
 
     let paused = server
         .turn(ChatRequest::message(session("s"), "go").with(ClientCapability::ConfirmationCards))

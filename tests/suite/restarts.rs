@@ -1,7 +1,6 @@
 //! One turn, through restarts of real processes.
 
 use crate::protocol::{abandoned, completed};
-use crate::startup::path;
 use nix::sys::signal::Signal;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
@@ -78,8 +77,7 @@ async fn the_binary_continues_a_models_answer_after_a_kill_and_after_a_deploy() 
     let model =
         MockModel::playing([cut("first try"), cut("second try"), Script::answer("whole")]).await;
     let (data, name) = (TempDir::new().unwrap(), session("s"));
-    let flags =
-        ["--data", path(&data), "--model", "m", "--model-url", &model.url, "--drain", "100ms"];
+    let flags = model.flags(&data, &["--drain", "100ms"]);
     let mut server = Process::serve(&flags).await;
     let mut stream = server.say(&name, "hi").await;
     for (text, signal) in [("first try", Signal::SIGKILL), ("second try", Signal::SIGTERM)] {
@@ -96,8 +94,7 @@ async fn the_binary_continues_a_models_answer_after_a_kill_and_after_a_deploy() 
 async fn a_dropped_socket_leaves_the_model_talking_and_a_cancel_hangs_up_on_it() {
     let (data, name) = (TempDir::new().unwrap(), session("s"));
     let model = MockModel::playing([Script::stream().text("so far").hang()]).await;
-    let server =
-        Process::serve(&["--data", path(&data), "--model", "m", "--model-url", &model.url]).await;
+    let server = Process::serve(&model.flags(&data, &[])).await;
     server.say(&name, "hi").await.until_text("so far").await;
     server.until_status(&name, Some(turnkeep::proto::active_turn_info::Status::Disconnected)).await;
     assert_eq!(model.open_connections(), 1);

@@ -72,16 +72,7 @@ async fn a_read_only_tool_needs_no_card_and_any_other_waits_for_one_across_a_res
     ]);
     let model = MockModel::playing([calls, Script::answer("done")]).await;
     std::fs::write(&config, stdio(json!({}))).unwrap();
-    let flags = [
-        "--data",
-        path(&data),
-        "--model",
-        "m",
-        "--model-url",
-        &model.url,
-        "--mcp-config",
-        config.path().to_str().unwrap(),
-    ];
+    let flags = model.flags(&data, &["--mcp-config", config.path().to_str().unwrap()]);
     let mut server = Process::serve(&flags).await;
     let paused = server
         .turn(ChatRequest::message(session("s"), "hi").with(ClientCapability::ConfirmationCards))
