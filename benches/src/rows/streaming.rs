@@ -14,6 +14,8 @@ use anyhow::{Result, ensure};
 use std::time::Duration;
 
 const FANOUT_READERS: usize = 1000;
+/// More than a segment holds, and less than there is prose.
+const MOST_TOKENS: f64 = 4e6;
 /// The search for the highest load stops when it knows it to within this factor.
 const PRECISION: f64 = 1.07;
 
@@ -122,7 +124,10 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
     // Each lasts long enough for Turnkeep, at its highest load, to make a checkpoint.
     let (turns, readers, rate, seconds) = match shape {
         Shape::Live => (load as usize, load as usize, 50.0, 5.0),
-        Shape::Fanout => (1, FANOUT_READERS, load / FANOUT_READERS as f64, 10.0),
+        Shape::Fanout => {
+            let rate = load / FANOUT_READERS as f64;
+            (1, FANOUT_READERS, rate, (MOST_TOKENS / rate).min(10.0))
+        }
     };
     let mut running = start(system, turns).await?;
     let port = running.children[0].port;
