@@ -77,6 +77,11 @@ impl Checker {
         Ok(())
     }
 
+    /// Whether exactly this many tokens have come.
+    pub fn has(&self, tokens: usize) -> bool {
+        PROSE.starts[self.first + tokens] as usize == self.offset
+    }
+
     /// How many whole tokens have come.
     pub fn tokens(&mut self) -> usize {
         let ends = &PROSE.starts[self.first + self.counted + 1..];

@@ -51,7 +51,7 @@ async fn read_back(engine: Engine, turns: std::ops::Range<usize>) -> Result<()> 
         for past in engine.turns(&Caller::local(), &session(turn)).await? {
             checker.receive(past.view.text().as_bytes())?;
         }
-        ensure!(checker.tokens() == TOKENS, "a stored turn is not whole");
+        ensure!(checker.has(TOKENS), "a stored turn is not whole");
     }
     Ok(())
 }
@@ -71,7 +71,7 @@ async fn from_redis(batch: usize) -> Result<Sample> {
             for turn in some {
                 let mut checker = Checker::new(*turn);
                 pipeline.entries(0, &mut checker, &mut Vec::new()).await?;
-                ensure!(checker.tokens() == TOKENS);
+                ensure!(checker.has(TOKENS));
             }
         }
         Ok(())

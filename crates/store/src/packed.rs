@@ -11,6 +11,8 @@ use zstd::stream::zio;
 use zstd::zstd_safe::CCtx;
 
 const LEVEL: i32 = 1;
+/// Shorter repeats save 4% of a text, and cost a quarter more time to read it.
+const SHORTEST_MATCH: u32 = 7;
 
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::default();
@@ -23,6 +25,7 @@ pub fn pack(blocks: &[u8]) -> Result<Vec<u8>, StoreError> {
         let mut encoder = Encoder::with_context(context);
         encoder.reinit()?;
         encoder.set_parameter(CParameter::CompressionLevel(LEVEL))?;
+        encoder.set_parameter(CParameter::MinMatch(SHORTEST_MATCH))?;
         encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
         let (mut packed, mut start) = (zio::Writer::new(Vec::new(), encoder), 0);
         for seam in seams {

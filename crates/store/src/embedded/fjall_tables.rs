@@ -33,13 +33,14 @@ impl FjallTables {
             KeyspaceCreateOptions::default()
                 .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
                 .data_block_hash_ratio_policy(HashRatioPolicy::all(1.0))
-                .data_block_restart_interval_policy(RestartIntervalPolicy::all(8))
+                .data_block_restart_interval_policy(RestartIntervalPolicy::all(4))
         })?;
         // Chunks are compressed already, and are only ever read by range.
         let logs = database.keyspace("logs", || {
             KeyspaceCreateOptions::default()
                 .data_block_compression_policy(CompressionPolicy::disabled())
                 .data_block_size_policy(BlockSizePolicy::all(16 << 10))
+                .data_block_restart_interval_policy(RestartIntervalPolicy::all(1))
                 .filter_policy(FilterPolicy::disabled())
         })?;
         let broom = database.keyspace("broom", KeyspaceCreateOptions::default)?;
