@@ -7,10 +7,9 @@ use clap::Args;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
-use turnkeep_client::proto::Code;
 use turnkeep_client::proto::artifact_chunk::State;
 use turnkeep_client::proto::turn_completed_event::Reason;
-use turnkeep_client::{ChatRequest, ClientCapability, Turn, View};
+use turnkeep_client::{ChatRequest, ClientCapability, Code, Turn, View};
 
 /// The exit code of a turn that was cancelled or has failed.
 const ABANDONED: u8 = 3;

@@ -39,8 +39,10 @@ pub struct Pace {
     /// What a commit takes on this store with nothing in its way.
     quickest: Duration,
     late_since: Option<Instant>,
+    /// When the latest overload has lingered for long enough.
     wary_until: Instant,
-    overloaded_until: Option<Instant>,
+    /// Whether that overload still stands, as no batch has been in time since.
+    is_overloaded: bool,
 }
 
 /// The lingering writers that a commit takes: the first `count`, and all from `cutoff` or before.
@@ -74,7 +76,7 @@ impl Pace {
             quickest: Duration::MAX,
             late_since: None,
             wary_until: now,
-            overloaded_until: None,
+            is_overloaded: false,
         }
     }
 
@@ -87,16 +89,20 @@ impl Pace {
         self.paid_up.min(deadline(since)).max(self.last_commit + LINGER)
     }
 
+    /// A slow store commits seldom, and each of its commits must take that much more.
+    fn most_saved(&self) -> Duration {
+        SLACK + (self.last_landed - self.last_commit)
+    }
+
     pub fn allowance(&self, now: Instant) -> Allowance {
-        // A slow store commits seldom, and each of its commits must take that much more.
-        let most = SLACK + (self.last_landed - self.last_commit);
-        let saved = now.checked_duration_since(self.paid_up).map(|saved| saved.min(most));
+        let saved =
+            now.checked_duration_since(self.paid_up).map(|saved| saved.min(self.most_saved()));
         let count = saved.map_or(0, |it| 1 + (it.as_secs_f64() * self.allowed_rate()) as usize);
         Allowance { count, cutoff: now - LONGEST_HOLD }
     }
 
     pub fn note_sent(&mut self, now: Instant) {
-        let earliest = now - SLACK - (self.last_landed - self.last_commit);
+        let earliest = now - self.most_saved();
         let latest = self.last_wave_ends.max(now + SLACK);
         (self.last_commit, self.paid_up) = (now, self.paid_up.clamp(earliest, latest));
     }
@@ -118,16 +124,15 @@ impl Pace {
         self.last_landed = now;
         self.quickest = self.quickest.min(now - self.last_commit);
         if now - due <= TOO_LATE + 2 * self.quickest {
-            (self.late_since, self.overloaded_until) = (None, None);
+            (self.late_since, self.is_overloaded) = (None, false);
         } else if writes < LARGE_BATCH {
             // A small batch that is slow means a slow store, which refusing turns would not mend.
             self.late_since = None;
         } else if now - *self.late_since.get_or_insert(now) >= FOR_TOO_LONG || now < self.wary_until
         {
-            self.wary_until = now + OVERLOAD_LINGERS;
-            self.overloaded_until = Some(self.wary_until);
+            (self.wary_until, self.is_overloaded) = (now + OVERLOAD_LINGERS, true);
         }
-        self.overloaded_until.filter(|until| now < *until)
+        (self.is_overloaded && now < self.wary_until).then_some(self.wary_until)
     }
 }
 
