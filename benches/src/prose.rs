@@ -2,6 +2,7 @@
 
 use crate::child::tool;
 use anyhow::{Result, ensure};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 /// How often the book is repeated. No turn is long enough to reach the end.
@@ -39,6 +40,12 @@ impl Prose {
     /// Each turn begins at another place in the first copy.
     pub fn first_of(&self, turn: usize) -> usize {
         turn * 7919 % (self.starts.len() / COPIES)
+    }
+
+    /// Some of a turn's tokens.
+    pub fn of(&self, turn: usize, tokens: Range<usize>) -> impl Iterator<Item = &str> {
+        let first = self.first_of(turn);
+        tokens.map(move |index| self.token(first + index))
     }
 
     pub fn token(&self, index: usize) -> &str {

@@ -3,6 +3,7 @@
 
 use crate::prose::Checker;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 /// A token that takes longer than this is late.
@@ -41,23 +42,71 @@ impl Schedule {
         (((time - self.due(turn, 0)) * self.rate + 1.0).max(0.0) as usize).min(self.tokens)
     }
 
-    /// Waits until `batch` more tokens are due, and returns all that are by then.
-    pub async fn next(
-        &self,
-        turn: usize,
-        sent: usize,
-        batch: usize,
-    ) -> Option<std::ops::Range<usize>> {
-        let least = (sent + batch).min(self.tokens);
-        if sent == least {
+    /// When the batch that follows `sent` tokens is due. The turns' first batches differ in length,
+    /// or all turns would send in one wave, again and again.
+    fn batch_due(&self, turn: usize, sent: usize, batch: usize) -> f64 {
+        let length = if sent == 0 { 1 + turn % batch } else { batch };
+        self.due(turn, (sent + length).min(self.tokens) - 1)
+    }
+
+    /// Waits until the next batch is due, and returns all the tokens that are by then.
+    pub async fn next(&self, turn: usize, sent: usize, batch: usize) -> Option<Range<usize>> {
+        if sent == self.tokens {
             return None;
         }
-        sleep_until(self.due(turn, least - 1)).await;
-        Some(sent..self.due_by(turn, now()).max(least))
+        sleep_until(self.batch_due(turn, sent, batch)).await;
+        Some(sent..self.due_by(turn, now()).max(sent + 1))
     }
 
     pub fn end(&self) -> f64 {
         self.due(0, self.tokens)
+    }
+
+    /// Waits before a turn ends. Real turns do not all end in the same instant, and the peers'
+    /// streams never end.
+    pub async fn outlast(&self) {
+        sleep_until(self.end() + 1.0).await;
+    }
+}
+
+/// One loop's way through many turns: the batches that have come due since its last round.
+pub struct Rounds {
+    schedule: Schedule,
+    batch: usize,
+    /// The seconds from one round to the next, at least. Timers round this up to a millisecond.
+    pause: f64,
+    last: f64,
+    /// Each turn that has more to send, how much it has sent, and when its next batch is due.
+    turns: Vec<(usize, usize, f64)>,
+}
+
+impl Rounds {
+    pub fn new(
+        schedule: Schedule,
+        turns: impl Iterator<Item = usize>,
+        batch: usize,
+        pause: f64,
+    ) -> Self {
+        let turns = turns.map(|turn| (turn, 0, schedule.batch_due(turn, 0, batch))).collect();
+        Self { schedule, batch, pause, last: 0.0, turns }
+    }
+
+    pub async fn next(&mut self) -> Option<Vec<(usize, Range<usize>)>> {
+        if self.turns.is_empty() {
+            return None;
+        }
+        sleep_until(self.last + self.pause).await;
+        self.last = now();
+        let (schedule, mut batches) = (self.schedule, Vec::new());
+        self.turns.retain_mut(|(turn, sent, due)| {
+            if *due <= self.last {
+                let end = schedule.due_by(*turn, self.last).max(*sent + 1);
+                batches.push((*turn, *sent..end));
+                (*sent, *due) = (end, schedule.batch_due(*turn, end, self.batch));
+            }
+            *sent < schedule.tokens
+        });
+        Some(batches)
     }
 }
 

@@ -3,8 +3,11 @@
 use super::Odd;
 use crate::prose::PROSE;
 use crate::rows::median;
-use crate::schedule::{Schedule, now, sleep_until};
+use crate::schedule::{Rounds, Schedule, now};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use turnkeep::{Agent, AgentError, ChatRequest, Out, Turn};
@@ -12,35 +15,21 @@ use turnkeep::{Agent, AgentError, ChatRequest, Out, Turn};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Plan {
     /// Emits a turn's tokens one by one, flat out, and then stays live if asked to.
-    Tokens {
-        turn: usize,
-        count: usize,
-        stay: bool,
-    },
+    Tokens { turn: usize, count: usize, stay: bool },
     /// The same, until a time.
-    Flood {
-        turn: usize,
-        until: f64,
-    },
+    Flood { turn: usize, until: f64 },
     /// The same, with a random gap of 10 to 30 ms before each.
-    Jittered {
-        turn: usize,
-        count: usize,
-    },
-    Paced {
-        turn: usize,
-        schedule: Schedule,
-    },
+    Jittered { turn: usize, count: usize },
+    /// Emits on a schedule, with a timer of its own.
+    Paced { turn: usize, schedule: Schedule },
+    /// The same, but one loop emits for all the turns, as one does for Redis.
+    Fed { turn: usize, schedule: Schedule },
     /// Emits a token in each of many short steps, for ever.
     Ticks,
     /// Emits output that nothing was tuned to.
     Odd(Odd),
     /// Runs steps or effects, and says how long the median one took.
-    Steps {
-        count: usize,
-        effects: bool,
-        stay: bool,
-    },
+    Steps { count: usize, effects: bool, stay: bool },
 }
 
 impl Plan {
@@ -59,6 +48,8 @@ pub struct Workload {
     pub flooded: AtomicUsize,
     /// The runs that have come to their end, or to where they stay.
     pub finished: AtomicUsize,
+    /// The turns that wait to be fed, by number.
+    hungry: Mutex<BTreeMap<usize, Out>>,
 }
 
 impl Agent for Workload {
@@ -75,6 +66,9 @@ impl Agent for Workload {
                     turn.step("tick", tick).await?;
                 }
             }
+            Plan::Fed { turn: number, schedule } => {
+                turn.step("answer", |out| self.feed(number, schedule, out)).await?
+            }
             // One step, as a model's answer is. It returns once all its tokens are durable.
             _ => {
                 _ = self
@@ -90,39 +84,62 @@ impl Agent for Workload {
     }
 }
 
-async fn emit(plan: &Plan, out: Out) -> Result<usize, AgentError> {
-    let send = async |turn, tokens: std::ops::Range<usize>| {
-        let first = PROSE.first_of(turn);
-        for index in tokens {
-            out.text(PROSE.token(first + index)).await?;
+impl Workload {
+    /// The last turn to open runs the loop.
+    async fn feed(&self, turn: usize, schedule: Schedule, out: Out) -> Result<(), AgentError> {
+        let outs: Vec<Out> = {
+            let mut hungry = self.hungry.lock();
+            hungry.insert(turn, out);
+            let is_last = hungry.len() == schedule.turns;
+            if is_last { std::mem::take(&mut *hungry).into_values().collect() } else { Vec::new() }
+        };
+        let mut rounds = Rounds::new(schedule, 0..outs.len(), 1, 0.0002);
+        while let Some(batches) = rounds.next().await {
+            for (turn, token) in
+                Vec::from_iter(batches.into_iter().flat_map(|(turn, tokens)| {
+                    PROSE.of(turn, tokens).map(move |token| (turn, token))
+                }))
+            {
+                outs[turn].text(token).await?;
+            }
         }
-        Ok::<_, AgentError>(())
-    };
+        schedule.outlast().await;
+        Ok(())
+    }
+}
+
+async fn send(out: &Out, turn: usize, tokens: Range<usize>) -> Result<(), AgentError> {
+    for token in PROSE.of(turn, tokens) {
+        out.text(token).await?;
+    }
+    Ok(())
+}
+
+async fn emit(plan: &Plan, out: Out) -> Result<usize, AgentError> {
     let mut sent = 0;
     match *plan {
-        Plan::Tokens { turn, count, .. } => send(turn, 0..count).await?,
+        Plan::Tokens { turn, count, .. } => send(&out, turn, 0..count).await?,
         Plan::Flood { turn, until } => {
             while now() < until {
-                send(turn, sent..sent + 100).await?;
+                send(&out, turn, sent..sent + 100).await?;
                 sent += 100;
             }
         }
         Plan::Jittered { turn, count } => {
             for index in 0..count {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(10..30))).await;
-                send(turn, index..index + 1).await?;
+                send(&out, turn, index..index + 1).await?;
             }
         }
         Plan::Paced { turn, schedule } => {
             while let Some(due) = schedule.next(turn, sent, 1).await {
                 sent = due.end;
-                send(turn, due).await?;
+                send(&out, turn, due).await?;
             }
-            // Real turns do not all end in the same instant, and the peers' streams never end.
-            sleep_until(schedule.end() + 1.0).await;
+            schedule.outlast().await;
         }
         Plan::Odd(odd) => odd.emit(&out).await?,
-        Plan::Steps { .. } | Plan::Ticks => {}
+        Plan::Steps { .. } | Plan::Ticks | Plan::Fed { .. } => {}
     }
     Ok(sent)
 }

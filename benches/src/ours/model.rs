@@ -47,6 +47,6 @@ async fn answer(socket: TcpStream) -> Result<()> {
         };
         socket.write_all(String::from_iter(due.map(event)).as_bytes()).await?;
     }
-    crate::schedule::sleep_until(schedule.end() + 1.0).await;
+    schedule.outlast().await;
     Ok(socket.write_all(b"data: [DONE]\n\n").await?)
 }

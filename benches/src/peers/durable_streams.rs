@@ -48,10 +48,10 @@ impl DurableStreams {
 }
 
 pub async fn append(http: &mut Http, turn: usize, tokens: Range<usize>) -> Result<()> {
-    let (first, mut body) = (PROSE.first_of(turn), Vec::with_capacity(tokens.len() * 10));
+    let mut body = Vec::with_capacity(tokens.len() * 10);
     serde::Serializer::collect_seq(
         &mut serde_json::Serializer::new(&mut body),
-        tokens.map(|n| PROSE.token(first + n)),
+        PROSE.of(turn, tokens),
     )?;
     http.call("POST", &format!("/{turn}"), &body).await.map(drop)
 }

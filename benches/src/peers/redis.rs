@@ -4,7 +4,7 @@ use super::Orders;
 use crate::child::{Child, free_port, scratch, tool};
 use crate::http::Socket;
 use crate::prose::{Checker, PROSE};
-use crate::schedule::{now, sleep_until};
+use crate::schedule::Rounds;
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 use memchr::memchr;
@@ -70,7 +70,7 @@ impl Pipeline {
         let key = turn.to_string();
         let mut words = Vec::with_capacity(3 + 2 * tokens.len());
         words.extend(["XADD", &key, id]);
-        tokens.for_each(|token| words.extend(["t", PROSE.token(PROSE.first_of(turn) + token)]));
+        PROSE.of(turn, tokens).for_each(|token| words.extend(["t", token]));
         self.push(&words);
     }
 
@@ -153,22 +153,17 @@ fn value(bytes: &[u8]) -> Result<Option<Value>> {
 /// A few pipelines carry all the turns, each sending whatever has come due since its last reply.
 pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()> {
     const PIPELINES: usize = 2;
+    // With shorter rounds Redis syncs more often, and carries no more turns.
+    const PAUSE: f64 = 0.001;
     super::say_ready();
     let lanes = (0..PIPELINES.min(schedule.turns)).map(|lane| {
         tokio::spawn(async move {
             let mut pipeline = Pipeline::connect(port).await?;
-            let mut turns =
-                Vec::from_iter((lane..schedule.turns).step_by(PIPELINES).map(|turn| (turn, 0)));
-            while turns.iter().any(|(_, sent)| *sent < schedule.tokens) {
-                let time = now();
-                for (turn, sent) in &mut turns {
-                    let due = schedule.due_by(*turn, time);
-                    if due > *sent && due >= (*sent + batch).min(schedule.tokens) {
-                        pipeline.append(*turn, "*", std::mem::replace(sent, due)..due);
-                    }
-                }
+            let mut rounds =
+                Rounds::new(schedule, (lane..schedule.turns).step_by(PIPELINES), batch, PAUSE);
+            while let Some(batches) = rounds.next().await {
+                batches.into_iter().for_each(|(turn, tokens)| pipeline.append(turn, "*", tokens));
                 pipeline.flush().await?;
-                sleep_until(time + 0.001).await;
             }
             anyhow::Ok(())
         })

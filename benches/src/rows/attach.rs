@@ -8,7 +8,7 @@ use crate::prose::Checker;
 use crate::report::{Better, Row, Sample};
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const TOKENS: usize = 100_000;
 /// Each attach is to a turn of its own, so none finds what another has left in a cache.
@@ -85,6 +85,8 @@ pub async fn rows() -> Result<Vec<Row>> {
 async fn measure<F: Future<Output = Result<usize>>>(
     attach: impl Fn(usize) -> F,
 ) -> Result<CatchUp> {
+    // The server may still be putting away what it was filled with.
+    tokio::time::sleep(Duration::from_secs(1)).await;
     let (mut times, mut sizes) = (Vec::new(), Vec::new());
     for turn in 0..TURNS {
         let began = Instant::now();

@@ -68,6 +68,8 @@ static RUNS: OnceLock<usize> = OnceLock::new();
 
 pub async fn run(flags: Flags) -> Result<()> {
     RUNS.get_or_init(|| flags.runs);
+    // Our allocator has switched huge pages off, and the peers would inherit that.
+    nix::sys::prctl::set_thp_disable(false)?;
     std::fs::create_dir_all(&flags.out)?;
     let file = |extension| {
         flags

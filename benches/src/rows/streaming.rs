@@ -21,7 +21,10 @@ const PRECISION: f64 = 1.07;
 
 #[derive(Clone, Copy)]
 enum System {
+    /// With one loop that emits for all the turns.
     Ours,
+    /// With a timer for each turn.
+    OursTimed,
     /// With the tokens coming from a model server over HTTP.
     OursBehindModel,
     /// Whose producer holds tokens for up to this many milliseconds, to send them together.
@@ -37,32 +40,37 @@ pub enum Shape {
 }
 
 pub async fn live() -> Result<Vec<Row>> {
-    let peer = |peer| best([20, 40].map(|hold| System::Peer(peer, hold)), Shape::Live, 1800.0);
-    let (to_redis, to_streams) = (peer(Peer::Redis).await?, peer(Peer::DurableStreams).await?);
-    let direct =
-        Row::new("live", "turns", Better::Higher, best([System::Ours], Shape::Live, 3200.0).await?);
-    let behind_model = best([System::OursBehindModel], Shape::Live, 1800.0).await?;
+    let peer =
+        |peer, guess| best([40, 20].map(|hold| System::Peer(peer, hold)), Shape::Live, guess);
+    let ours = |system, guess| best([system], Shape::Live, guess);
+    let systems = [
+        peer(Peer::DurableStreams, 1400.0).await?,
+        peer(Peer::Redis, 2200.0).await?,
+        ours(System::Ours, 4400.0).await?,
+        ours(System::OursTimed, 3600.0).await?,
+        ours(System::OursBehindModel, 1800.0).await?,
+    ];
+    let [streams, redis, fed, timed, behind_model] = in_turn(systems, Shape::Live).await?;
+    let row = |name, samples| Row::new(name, "turns", Better::Higher, samples);
+    let compared = |row: Row, floor, target| {
+        let row = row.beside(redis::NAME, redis.clone(), floor, target);
+        row.beside(durable_streams::NAME, streams.clone(), floor, target)
+    };
     Ok(vec![
-        direct.beside(redis::NAME, to_redis, Some(2.0), Some(4.0)).beside(
-            durable_streams::NAME,
-            to_streams,
-            Some(2.0),
-            Some(4.0),
-        ),
-        Row::new("live, from a model over HTTP", "turns", Better::Higher, behind_model),
+        compared(row("live", fed), Some(2.0), Some(4.0)),
+        compared(row("live, with a timer for each turn", timed), None, None),
+        row("live, from a model over HTTP", behind_model),
     ])
 }
 
 pub async fn fanout() -> Result<Vec<Row>> {
-    let peer =
-        best([20, 30].map(|hold| System::Peer(Peer::DurableStreams, hold)), Shape::Fanout, 60e6)
-            .await?;
-    let ours = Row::new(
-        "fanout",
-        "deliveries/s",
-        Better::Higher,
-        best([System::Ours], Shape::Fanout, 250e6).await?,
-    );
+    let settings = [20, 30].map(|hold| System::Peer(Peer::DurableStreams, hold));
+    let systems = [
+        best(settings, Shape::Fanout, 60e6).await?,
+        best([System::OursTimed], Shape::Fanout, 250e6).await?,
+    ];
+    let [peer, ours] = in_turn(systems, Shape::Fanout).await?;
+    let ours = Row::new("fanout", "deliveries/s", Better::Higher, ours);
     Ok(vec![ours.beside(durable_streams::NAME, peer, Some(2.0), Some(3.0))])
 }
 
@@ -73,12 +81,12 @@ pub async fn trials(shape: Shape, loads: Vec<f64>) -> Result<()> {
     Ok(())
 }
 
-/// Finds the best of these settings, and measures it in each run.
+/// The best of these settings, and about the load that it takes.
 async fn best<const N: usize>(
     settings: [System; N],
     shape: Shape,
     guess: f64,
-) -> Result<Vec<Sample>> {
+) -> Result<(System, f64)> {
     let mut best = (settings[0], capacity(settings[0], shape, guess, 1.4).await?.value);
     for system in settings.into_iter().skip(1) {
         let passes = async || anyhow::Ok(trial(system, shape, best.1).await?.is_some());
@@ -89,7 +97,23 @@ async fn best<const N: usize>(
             }
         }
     }
-    repeat(|| capacity(best.0, shape, best.1, PRECISION)).await
+    Ok(best)
+}
+
+/// Each run measures all the systems, one after the other, as a machine's speed drifts.
+async fn in_turn<const N: usize>(
+    systems: [(System, f64); N],
+    shape: Shape,
+) -> Result<[Vec<Sample>; N]> {
+    let run = || async move {
+        let mut samples = Vec::new();
+        for (system, load) in systems {
+            samples.push(capacity(system, shape, load, PRECISION).await?);
+        }
+        Ok(samples)
+    };
+    let runs = repeat(run).await?;
+    Ok(std::array::from_fn(|system| runs.iter().map(|run| run[system].clone()).collect()))
 }
 
 /// Steps from `load` until it has one that passes and one that fails, and closes in between them.
@@ -180,7 +204,9 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
 
 async fn start(system: System, turns: usize) -> Result<Running> {
     let (children, _data) = match system {
-        System::Ours => App::start(&[]).await.map(|app| (vec![app.child], app.data))?,
+        System::Ours | System::OursTimed => {
+            App::start(&[]).await.map(|app| (vec![app.child], app.data))?
+        }
         System::OursBehindModel => {
             let model = Child::role(&["model"]).await?;
             let app = App::start(&["--model", &model.port.to_string()]).await?;
@@ -216,10 +242,14 @@ impl Reader {
             System::Peer(Peer::DurableStreams, _) => {
                 Source::DurableStreams(durable_streams::subscribe(port, turn).await?)
             }
-            System::Ours | System::OursBehindModel => {
+            System::Ours | System::OursTimed | System::OursBehindModel => {
                 let mut stream = Stream::connect(port).await?;
+                let plan = match system {
+                    System::Ours => Plan::Fed { turn, schedule },
+                    _ => Plan::Paced { turn, schedule },
+                };
                 match number == turn {
-                    true => stream.open(turn, &Plan::Paced { turn, schedule }).await?,
+                    true => stream.open(turn, &plan).await?,
                     false => stream.attach(turn).await?,
                 }
                 Source::Ours(stream)
