@@ -12,6 +12,7 @@ mod limits;
 mod manual;
 mod operating;
 mod outside;
+mod pacing;
 mod postgres;
 mod protocol;
 mod providers;

@@ -27,7 +27,7 @@ struct Maps {
 
 impl Maps {
     fn drives(&self, turn: TurnId) -> bool {
-        self.driven.get(&turn.session).is_some_and(|writer| writer.feed.turn() == turn)
+        self.driven.get(&turn.session).is_some_and(|writer| writer.turn == turn)
     }
 }
 
@@ -35,7 +35,7 @@ impl Turns {
     /// Keeps one open writer for each session, the one with the later epoch.
     pub fn add_driver(&self, writer: &Arc<Writer>) {
         let mut maps = self.maps.lock();
-        let slot = maps.driven.entry(writer.feed.turn().session).or_insert_with(|| writer.clone());
+        let slot = maps.driven.entry(writer.turn.session).or_insert_with(|| writer.clone());
         if slot.epoch < writer.epoch {
             std::mem::replace(slot, writer.clone()).lose();
         } else if slot.epoch > writer.epoch {
@@ -44,7 +44,7 @@ impl Turns {
     }
 
     pub fn remove_driver(&self, writer: &Arc<Writer>) {
-        let session = writer.feed.turn().session;
+        let session = writer.turn.session;
         let mut maps = self.maps.lock();
         if maps.driven.get(&session).is_some_and(|present| Arc::ptr_eq(present, writer)) {
             maps.driven.remove(&session);
@@ -63,8 +63,7 @@ impl Turns {
 
     /// Whether a driver here keeps this turn's feed up to date.
     pub fn feeds(&self, turn: TurnId) -> bool {
-        self.driver(turn.session)
-            .is_some_and(|writer| writer.feed.turn() == turn && writer.is_writing())
+        self.driver(turn.session).is_some_and(|writer| writer.turn == turn && writer.is_writing())
     }
 
     /// Stops the session's driver here if the store has moved past it.

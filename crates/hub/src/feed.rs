@@ -3,6 +3,7 @@
 use crate::encoded::Recent;
 use crate::{Hub, Start, Tail};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use std::sync::Arc;
 use std::task::Waker;
 use turnkeep_log::{LogError, Position, Record, TurnId};
@@ -19,7 +20,7 @@ pub struct Feed {
 pub(crate) struct State {
     pub timeline: Timeline,
     /// One slot for each tail, and the slots that are free.
-    pub wakers: Vec<Option<Waker>>,
+    pub wakers: SmallVec<[Option<Waker>; 1]>,
     pub free: Vec<usize>,
     /// How many interruptions there have been, and the latest.
     pub interruption: (u64, Option<Box<Interruption>>),
@@ -49,7 +50,7 @@ impl Feed {
     pub(crate) fn new(hub: Arc<Hub>, turn: TurnId) -> Self {
         let state = State {
             timeline: Timeline::new(turn),
-            wakers: Vec::new(),
+            wakers: SmallVec::new(),
             free: Vec::new(),
             interruption: (0, None),
             recent: Recent::default(),

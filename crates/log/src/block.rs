@@ -1,7 +1,8 @@
 //! Blocks: records as they are stored.
 
+use crate::staged::Staged;
 use crate::{Channel, Deltas, Entry, MAX_RUN_BYTES, Origin, Position, Record, Time};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use prost::Message;
 
 /// A log that cannot be read.
@@ -36,12 +37,17 @@ struct Records {
 impl Block {
     /// Encodes `records`.
     pub fn of(records: &[Record]) -> Self {
+        Self::carved_from(&mut BytesMut::new(), records)
+    }
+
+    /// Encodes `records` in the spare room of an empty `buffer`, so that small blocks share one.
+    pub fn carved_from(buffer: &mut BytesMut, records: &[Record]) -> Self {
         let size = |record: &Record| record.weight() + 2 * record.entries() as usize + 40;
-        let mut bytes = Vec::with_capacity(records.iter().map(size).sum());
+        buffer.reserve(records.iter().map(size).sum());
         for record in records {
-            prost::encoding::message::encode(1, record, &mut bytes);
+            prost::encoding::message::encode(1, record, buffer);
         }
-        Self { entries: records.iter().map(Record::entries).sum(), bytes: bytes.into() }
+        Self { entries: records.iter().map(Record::entries).sum(), bytes: buffer.split().freeze() }
     }
 }
 
@@ -81,6 +87,8 @@ pub fn repack(bytes: &[u8]) -> Result<(Block, Vec<usize>), LogError> {
 /// Collects records, joining deltas into runs.
 #[derive(Debug, Default)]
 pub struct Packer {
+    /// Holds something only while there are no records.
+    staged: Staged,
     records: Vec<Record>,
     /// The time of the last delta, while the last record is a run.
     last: Time,
@@ -90,13 +98,19 @@ impl Packer {
     /// Adds one delta. One that is larger than [`MAX_RUN_BYTES`] becomes several; an empty one, none.
     #[inline]
     pub fn push_delta(&mut self, channel: Channel<'_>, origin: &Origin, mut text: &str, at: Time) {
+        if self.records.is_empty() {
+            if text.is_empty() || self.staged.push(channel, origin, text, at) {
+                return;
+            }
+            self.unstage();
+        }
         while !text.is_empty() {
             let piece;
             (piece, text) = text.split_at(text.floor_char_boundary(MAX_RUN_BYTES));
             match self.joinable(channel, origin, piece.len(), at) {
                 Some((run, gap)) => run.push(piece, gap),
                 None => {
-                    let run = Deltas::new(channel, origin.clone(), piece);
+                    let run = Deltas::new(channel, origin.clone(), piece, [piece.len() as u32], []);
                     self.records.push(Record::new(at, Entry::Deltas(run)));
                 }
             }
@@ -106,6 +120,7 @@ impl Packer {
 
     /// Adds a record of any kind.
     pub fn push(&mut self, record: Record) {
+        self.unstage();
         if let Some(Entry::Deltas(next)) = &record.entry {
             let joined = self
                 .joinable(next.channel(), next.origin(), next.text.len(), record.time())
@@ -116,6 +131,12 @@ impl Packer {
             }
         }
         self.records.push(record);
+    }
+
+    fn unstage(&mut self) {
+        if let Some((run, last)) = self.staged.take() {
+            (self.records, self.last) = (vec![run], last);
+        }
     }
 
     #[inline]
@@ -133,11 +154,12 @@ impl Packer {
 
     /// Whether nothing has been added since the last take.
     pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
+        self.records.is_empty() && self.staged.is_empty()
     }
 
     /// Takes what has been added.
     pub fn take_records(&mut self) -> Vec<Record> {
+        self.unstage();
         std::mem::take(&mut self.records)
     }
 

@@ -40,11 +40,17 @@ pub struct Deltas {
 }
 
 impl Deltas {
-    pub(crate) fn new(channel: Channel<'_>, origin: Origin, text: &str) -> Self {
+    pub(crate) fn new(
+        channel: Channel<'_>,
+        origin: Origin,
+        text: &str,
+        lengths: impl IntoIterator<Item = u32>,
+        gaps: impl IntoIterator<Item = u32>,
+    ) -> Self {
         Self {
             text: text.to_owned(),
-            lengths: Column::from_iter([text.len() as u32]),
-            gaps: Column::default(),
+            lengths: Column::from_iter(lengths),
+            gaps: Column::from_iter(gaps),
             thought: channel == Channel::Thought,
             artifact: if let Channel::Artifact(id) = channel { id.into() } else { String::new() },
             origin,

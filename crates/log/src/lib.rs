@@ -23,6 +23,7 @@ mod deltas;
 mod ids;
 pub mod record;
 pub mod segment;
+mod staged;
 mod time;
 
 pub use block::{Block, Chunk, LogError, Packer, TurnLog, repack, unpack};

@@ -14,7 +14,7 @@ fn deltas() -> impl Strategy<Value = Vec<Delta>> {
     // Mostly one channel and small gaps, so that runs form; sometimes a clock that jumps either way.
     let channel = prop_oneof![6 => Just(0), 1 => 0..4usize];
     let attempt = prop_oneof![6 => Just(0), 1 => 0..3u32];
-    let gap = prop_oneof![8 => 0..300i64, 1 => -5_000..0i64, 1 => Just(1 << 33)];
+    let gap = prop_oneof![12 => 0..30i64, 4 => 0..300i64, 1 => -5_000..0i64, 1 => Just(1 << 33)];
     prop::collection::vec((channel, attempt, "[a-z 한🙂\\x00]{1,6}", gap), 0..60).prop_map(|all| {
         let mut time = 1_700_000_000_000u64;
         let stamp = |(channel, attempt, text, gap)| {
@@ -26,7 +26,10 @@ fn deltas() -> impl Strategy<Value = Vec<Delta>> {
 }
 
 fn pack(deltas: &[Delta]) -> Block {
-    let mut packer = Packer::default();
+    pack_with(&mut Packer::default(), deltas)
+}
+
+fn pack_with(packer: &mut Packer, deltas: &[Delta]) -> Block {
     for (channel, attempt, text, time) in deltas {
         let origin = Origin { attempt: *attempt, ..Origin::default() };
         packer.push_delta(CHANNELS[*channel], &origin, text, Time::from_millis(*time));
@@ -56,6 +59,15 @@ proptest! {
         let block = pack(&deltas);
         prop_assert_eq!(block.entries, deltas.len() as u64);
         prop_assert_eq!(spread(&unpack(&block.bytes).unwrap()), deltas);
+    }
+
+    #[test]
+    fn a_packer_that_is_used_again_packs_like_a_new_one(deltas in deltas(), size in 1..12usize) {
+        let mut packer = Packer::default();
+        for few in deltas.chunks(size) {
+            prop_assert_eq!(pack_with(&mut packer, few), pack(few));
+            prop_assert!(packer.is_empty());
+        }
     }
 
     #[test]

@@ -13,6 +13,7 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use tokio::time::Instant;
 use turnkeep::{Error, Event, Format, Payload, TurnStream};
 
 /// How events are laid out in a body.
@@ -84,7 +85,8 @@ impl Stream for Frames {
             let closing = std::mem::take(&mut this.closing);
             return Poll::Ready((!closing.is_empty()).then(|| Ok(Bytes::from_static(closing))));
         };
-        let mut bytes = match this.pulse.poll(context) {
+        let now = Instant::now();
+        let mut bytes = match this.pulse.poll(context, now) {
             Poll::Ready(Beat::KeepAlive) if this.framing.keep_alive.is_empty() => {
                 return self.poll_next(context);
             }
@@ -106,7 +108,7 @@ impl Stream for Frames {
         if let Some(opening) = this.opening.take() {
             bytes = [&[opening], &bytes[1..]].concat().into();
         }
-        this.pulse.note_sent();
+        this.pulse.note_sent(now);
         Poll::Ready(Some(Ok(UNREAD_EVENTS.count(bytes))))
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::timeline::{Body, Item, Lane, Timeline, same_attempt};
 use prost::Message;
+use std::fmt::Write;
 use turnkeep_log::MAX_RUN_BYTES;
 use turnkeep_proto::{ArtifactChunk, Event, Payload, TurnResumeSnapshot, artifact_chunk};
 
@@ -10,6 +11,8 @@ pub const MAX_EVENT_BYTES: usize = 3 << 20;
 const MAX_SNAPSHOT_BYTES: usize = (4 << 20) - (64 << 10);
 /// More than an event's id, time and number take.
 const ENVELOPE_BYTES: usize = 96;
+/// Room for nearly any event's id.
+const EVENT_ID_BYTES: usize = 32;
 /// One read stops soon after this much, which bounds what a slow client pins in memory.
 const READ_BYTES: usize = 256 << 10;
 
@@ -89,7 +92,7 @@ impl Timeline {
             }
         }
         let snapshot = TurnResumeSnapshot {
-            turn_id: self.label.clone(),
+            turn_id: self.id.to_string(),
             resolved_sequence_number: self.items[..count].last().map_or(0, |item| item.sequence.0),
             events: events.finish(),
             orphan_deadline_time: None,
@@ -177,7 +180,8 @@ impl<'a> Merger<'a> {
         self.end_run();
         let number = item.sequence.0;
         if number > 1 {
-            event.event_id = format!("{}-{number}", self.timeline.label);
+            event.event_id = String::with_capacity(EVENT_ID_BYTES);
+            _ = write!(event.event_id, "{}-{number}", self.timeline.id);
         }
         event.sequence_number = number;
         event.event_time = Some(item.last_time.into());

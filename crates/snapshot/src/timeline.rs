@@ -1,5 +1,6 @@
 //! From records to numbered events.
 
+use smallvec::SmallVec;
 use turnkeep_log::record::{Origin, Sealed};
 use turnkeep_log::{
     Channel, Deltas, Entry, MAX_RUN_BYTES, Position, Record, Sequence, Time, TurnId,
@@ -14,8 +15,8 @@ use turnkeep_proto::{Event, Payload, Struct, TurnCompletedEvent, TurnMetadata};
 #[derive(Debug)]
 pub struct Timeline {
     pub(crate) id: TurnId,
-    pub(crate) label: String,
-    pub(crate) items: Vec<Item>,
+    /// A plain answer has only its first event and its text.
+    pub(crate) items: SmallVec<[Item; 2]>,
     pub(crate) sequence: Sequence,
     position: Position,
     retractions: u64,
@@ -77,8 +78,7 @@ impl Timeline {
     pub fn new(id: TurnId) -> Self {
         Self {
             id,
-            label: id.to_string(),
-            items: Vec::new(),
+            items: SmallVec::new(),
             sequence: Sequence(0),
             position: Position(0),
             retractions: 0,
@@ -188,7 +188,7 @@ impl Timeline {
             self.push_event(Origin::default(), Payload::Status(failure).into());
         }
         let end = TurnCompletedEvent {
-            turn_id: self.label.clone(),
+            turn_id: self.id.to_string(),
             reason: reason.into(),
             final_sequence_number: self.sequence.0 + 1,
             touched_apps: sealed.touched_apps,

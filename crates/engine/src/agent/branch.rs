@@ -239,7 +239,7 @@ impl Drop for Branch {
             state.unreplayed.insert(path.clone(), std::mem::take(&mut self.log));
         }
         if state.waiting > 0 {
-            run.writer.driver.wake();
+            run.writer.nudge();
         }
     }
 }

@@ -83,7 +83,7 @@ impl Out {
             }
             _ => None,
         };
-        let (turn, origin) = (self.run.writer.feed.turn(), self.origin.clone());
+        let (turn, origin) = (self.run.writer.turn, self.origin.clone());
         self.write(Entry::Event(Box::new(Emitted { origin, event })), |draft| {
             follow(draft, consequence, turn)
         })

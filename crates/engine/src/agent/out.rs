@@ -1,6 +1,6 @@
 //! Output, and what keeps it from being sent twice.
 
-use crate::commit::{Draft, Ticket};
+use crate::commit::{Draft, Ticket, Writer};
 use crate::run::{Run, Sent};
 use crate::{AgentError, Payload};
 use parking_lot::Mutex;
@@ -8,9 +8,13 @@ use serde::Serialize;
 use std::collections::VecDeque;
 use std::mem::discriminant;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use turnkeep_log::record::{Note, Usage};
 use turnkeep_log::{Channel, Entry, Origin};
+
+/// Tokio has a task yield after 128 units of work. An emit is far cheaper than a socket write, and
+/// if it were a unit, one task that emits for many turns would fall behind their deliveries.
+const EMITS_IN_A_UNIT: u8 = 8;
 
 /// Writes a turn's output.
 ///
@@ -21,6 +25,10 @@ use turnkeep_log::{Channel, Entry, Origin};
 /// A write goes to memory and returns. It waits only when the turn is far ahead of the disk.
 pub struct Out {
     pub(super) run: Arc<Run>,
+    /// The run's writer, so that an emit need not go by way of the run.
+    writer: Arc<Writer>,
+    /// Counted from a random number, so that turns do not all come to a whole unit together.
+    emits: AtomicU8,
     pub(super) origin: Origin,
     pub(super) place: Place,
     pub(super) artifacts: AtomicU32,
@@ -63,6 +71,8 @@ impl Attempt {
 impl Out {
     pub(super) fn new(run: Arc<Run>, origin: Origin, place: Place) -> Self {
         Self {
+            writer: run.writer.clone(),
+            emits: AtomicU8::new(run.writer.turn.session.0 as u8),
             run,
             origin,
             place,
@@ -171,21 +181,28 @@ impl Out {
 
     #[inline]
     fn draft(&self, bytes: usize) -> Result<Draft<'_>, AgentError> {
-        let mut draft = self.run.draft_for(bytes)?;
-        if let Place::Attempt(attempt) = &self.place {
-            if attempt.over.load(Relaxed) {
-                return Err(AgentError::misuse("it wrote to the `Out` of an attempt that is over"));
-            }
-            attempt.take_the_floor(&self.origin, &mut draft);
+        let attempt = if let Place::Attempt(attempt) = &self.place { Some(attempt) } else { None };
+        let is_over = || attempt.is_some_and(|it| it.over.load(Relaxed));
+        // The first look has the processor fetch the attempt while it waits for the writer.
+        let was_over = is_over();
+        let mut draft = self.run.admit(self.writer.draft()?, bytes)?;
+        if was_over || is_over() {
+            return Err(AgentError::misuse("it wrote to the `Out` of an attempt that is over"));
         }
+        attempt.inspect(|attempt| attempt.take_the_floor(&self.origin, &mut draft));
         Ok(draft)
     }
 
     /// Holds a turn that is over its budget, and lets other tasks run beside one that floods.
     pub(super) async fn pace(&self, ticket: Option<Ticket>) -> Result<(), AgentError> {
+        let emits = self.emits.load(Relaxed).wrapping_add(1);
+        self.emits.store(emits, Relaxed);
         match ticket {
-            Some(ticket) => self.run.writer.durable(ticket).await?,
-            None => tokio::task::coop::consume_budget().await,
+            Some(ticket) => self.writer.durable(ticket).await?,
+            None if emits.is_multiple_of(EMITS_IN_A_UNIT) => {
+                tokio::task::coop::consume_budget().await
+            }
+            None => {}
         }
         Ok(())
     }

@@ -135,7 +135,7 @@ pub(super) async fn conclude(
     let _working = run.begin(Activity::Working);
     let forgives_crashes = end != StepEnd::Retrying && run.note_progress();
     let ticket = {
-        let mut draft = run.draft_for(value.len())?;
+        let mut draft = run.admit(run.draft()?, value.len())?;
         if let Some(attempt) = attempt {
             attempt.over.store(true, Relaxed);
             if end == StepEnd::Done {

@@ -64,7 +64,7 @@ impl Branch {
             state.handles.insert(path.clone(), Some(Box::new(issue)));
             Waiting(run, path)
         };
-        run.writer.driver.wake();
+        run.writer.nudge();
         run.until_stopped().await
     }
 }

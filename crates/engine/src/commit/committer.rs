@@ -1,6 +1,7 @@
 //! Group commit: all that is pending on this node goes to the store as one batch, with one sync.
 
-use super::pace::{Pace, deadline, is_stalled};
+use super::overload::Overload;
+use super::pace::{Haste, Pace, deadline};
 use super::queue::{Batch, Queue, Queued, Sender};
 use super::writer::{Ticket, Writer};
 use crate::node::Node;
@@ -22,9 +23,7 @@ pub struct Committer {
     wake: Notify,
     /// Why the latest attempt at a commit failed.
     trouble: Mutex<Option<StoreError>>,
-    overloaded_until: Mutex<Option<Instant>>,
-    /// When the commit that is under way was sent.
-    sent: Mutex<Option<Instant>>,
+    overload: Mutex<Overload>,
 }
 
 impl Committer {
@@ -49,18 +48,15 @@ impl Committer {
 
     /// Refuses a new turn while the ones that have been accepted are falling behind.
     pub fn has_room(&self) -> Result<(), Error> {
-        let (now, sent) = (Instant::now(), *self.sent.lock());
-        let is_late = self.overloaded_until.lock().is_some_and(|until| now < until);
-        let waiting = || self.queue.lock().requests.len();
-        match is_late || sent.is_some_and(|sent| is_stalled(now - sent, waiting)) {
+        match self.overload.lock().is_on(Instant::now(), || self.queue.lock().requests.len()) {
             true => Err(Error::new(Code::ResourceExhausted, "this node is overloaded; try again")),
             false => Ok(()),
         }
     }
 
-    pub(super) fn enqueue(&self, writer: Arc<Writer>, ticket: Ticket, urgent: bool) {
+    pub(super) fn enqueue(&self, writer: Arc<Writer>, ticket: Ticket, haste: Haste) {
         let mut queue = self.queue.lock();
-        let list = if urgent { &mut queue.urgent } else { &mut queue.lingering };
+        let list = queue.list(haste);
         list.push_back(Queued { writer, ticket, since: Instant::now() });
         let is_first = list.len() == 1;
         drop(queue);
@@ -78,15 +74,16 @@ impl Committer {
     pub async fn run(node: Arc<Node>) {
         let this = &node.committer;
         let mut pace = Pace::new(tokio::runtime::Handle::current().metrics().num_workers());
+        // Between batches it holds only lingering writers, older than those in the shared queue.
+        let mut taken = Queue::default();
         for number in 1.. {
-            let (Batch { writes, senders, .. }, due) = this.next_batch(&pace).await;
+            let (Batch { writes, senders, .. }, due) = this.next_batch(&pace, &mut taken).await;
             let (count, sent) = (writes.len(), Instant::now());
             pace.note_sent(sent);
-            *this.sent.lock() = Some(sent);
+            this.overload.lock().note_sent(sent);
             let outcomes = this
                 .insist(&node, Arc::new(Commit { node: node.membership.id(), number, writes }))
                 .await;
-            *this.sent.lock() = None;
             metrics::histogram!("turnkeep_commit_seconds").record(sent.elapsed());
             let mut deliveries = 0;
             for (index, sender) in senders.into_iter().enumerate() {
@@ -101,38 +98,37 @@ impl Committer {
                     }
                 }
             }
-            *this.overloaded_until.lock() = pace.note_landed(due, count, deliveries);
+            pace.note_landed(deliveries);
+            this.overload.lock().note_landed(Instant::now(), due, count);
         }
     }
 
     /// The next batch, and when the oldest thing in it was due.
-    async fn next_batch(&self, pace: &Pace) -> (Batch, Instant) {
+    async fn next_batch(&self, pace: &Pace, taken: &mut Queue) -> (Batch, Instant) {
         loop {
             let now = Instant::now();
-            let (is_urgent, urgent_since, text_since) = {
+            let since = |list: &VecDeque<Queued>| list.front().map(|oldest| oldest.since);
+            let (is_urgent, urgent_since, ripe_since, text_since) = {
                 let queue = self.queue.lock();
-                let since = |list: &VecDeque<Queued>| list.front().map(|oldest| oldest.since);
-                (queue.is_urgent(), since(&queue.urgent), since(&queue.lingering))
+                let text_since = since(&taken.lingering).or(since(&queue.lingering));
+                (queue.is_urgent(), since(&queue.urgent), since(&queue.ripe), text_since)
             };
-            match text_since.map(|since| pace.due(since)) {
+            let text_due =
+                ripe_since.map(|_| pace.due_if_ripe()).or(text_since.map(|it| pace.due(it)));
+            match text_due {
                 None if !is_urgent => self.wake.notified().await,
                 Some(due) if !is_urgent && now < due => {
                     _ = timeout_at(due, self.wake.notified()).await
                 }
                 _ => {
-                    let mut taken = self.queue.lock().take_due(pace.allowance(now));
-                    let batch = taken.make_batch();
+                    taken.append(&mut self.queue.lock());
+                    let batch = taken.make_batch(pace.allowance(now));
                     if taken.is_urgent() {
                         self.queue.lock().put_back(taken);
                     }
                     if !batch.writes.is_empty() {
-                        return (
-                            batch,
-                            [urgent_since, text_since.map(deadline)]
-                                .into_iter()
-                                .flatten()
-                                .fold(now, Instant::min),
-                        );
+                        let dues = [urgent_since, ripe_since, text_since.map(deadline)];
+                        return (batch, dues.into_iter().flatten().fold(now, Instant::min));
                     }
                 }
             }

@@ -1,9 +1,11 @@
 //! What waits for the next commit, and how a batch is made of it.
 
-use super::pace::Allowance;
+use super::pace::{Allowance, Haste};
 use super::writer::{Flight, Ticket, Writer};
 use crate::StoreError;
+use bytes::BytesMut;
 use std::collections::{BTreeSet, VecDeque};
+use std::mem::take;
 use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -11,6 +13,8 @@ use turnkeep_store::{Outcome, Write};
 
 /// A batch stops growing here, so that no write waits behind an endless one.
 const MAX_BATCH_BYTES: usize = 4 << 20;
+/// Room for a few tokens.
+const SMALL_BLOCK_BYTES: usize = 96;
 
 pub type Reply = oneshot::Sender<Result<Outcome, StoreError>>;
 
@@ -21,7 +25,8 @@ pub struct Queue {
     pub requests: VecDeque<(Write, Reply)>,
     /// Writers that somebody waits for.
     pub urgent: VecDeque<Queued>,
-    /// Writers with text that may linger. One may be urgent too by now; its ticket then goes stale.
+    pub ripe: VecDeque<Queued>,
+    /// A writer that is ripe or urgent by now is here too, and its ticket goes stale.
     pub lingering: VecDeque<Queued>,
 }
 
@@ -57,33 +62,43 @@ impl Queue {
         !(self.requests.is_empty() && self.urgent.is_empty())
     }
 
-    /// Takes all that is urgent, and as much of the lingering text as is allowed.
-    pub fn take_due(&mut self, Allowance { count, cutoff }: Allowance) -> Self {
-        let overdue = self.lingering.partition_point(|queued| queued.since <= cutoff);
-        let due = overdue.max(count).min(self.lingering.len());
-        let (requests, urgent) =
-            (std::mem::take(&mut self.requests), std::mem::take(&mut self.urgent));
-        Self { requests, urgent, lingering: self.lingering.drain(..due).collect() }
+    pub fn list(&mut self, haste: Haste) -> &mut VecDeque<Queued> {
+        match haste {
+            Haste::Lingering => &mut self.lingering,
+            Haste::Ripe => &mut self.ripe,
+            Haste::Urgent => &mut self.urgent,
+        }
     }
 
-    /// Puts what a batch had no room for back at the front.
-    pub fn put_back(&mut self, mut left: Self) {
+    /// Moves all of `later` to the end of this.
+    pub fn append(&mut self, later: &mut Self) {
+        self.requests.append(&mut later.requests);
+        self.urgent.append(&mut later.urgent);
+        self.ripe.append(&mut later.ripe);
+        self.lingering.append(&mut later.lingering);
+    }
+
+    /// Puts what is urgent in `left`, which a batch had no room for, back at the front.
+    pub fn put_back(&mut self, left: &mut Self) {
         left.requests.append(&mut self.requests);
         left.urgent.append(&mut self.urgent);
-        (self.requests, self.urgent) = (left.requests, left.urgent);
+        (self.requests, self.urgent) = (take(&mut left.requests), take(&mut left.urgent));
     }
 
-    /// Moves what fits into a batch.
+    /// Moves what fits into a batch, and of lingering text only what is allowed. What is due and
+    /// does not fit becomes urgent.
     ///
     /// Requests go first, so that a stop never waits behind the turn that it stops, but fill at most
-    /// half. Lingering text goes before the urgent writers, among which are the ones that flood.
-    pub fn make_batch(&mut self) -> Batch {
+    /// half. Text goes before the urgent writers, among which are the ones that flood.
+    pub fn make_batch(&mut self, Allowance { count, cutoff }: Allowance) -> Batch {
         let (mut batch, mut sessions, mut names) =
             (Batch::default(), BTreeSet::new(), BTreeSet::new());
-        let room = self.requests.len() + self.urgent.len() + self.lingering.len();
+        let room = self.requests.len()
+            + self.urgent.len()
+            + self.ripe.len().max(count.min(self.lingering.len()));
         batch.writes.reserve(room);
         batch.senders.reserve(room);
-        for (write, reply) in std::mem::take(&mut self.requests) {
+        for (write, reply) in take(&mut self.requests) {
             let fits = batch.bytes < MAX_BATCH_BYTES / 2
                 && sessions.insert(write.session)
                 && write.row().is_none_or(|row| names.insert(row.name.clone()));
@@ -92,23 +107,27 @@ impl Queue {
                 false => self.requests.push_back((write, reply)),
             }
         }
-        let (lingering, urgent) =
-            (std::mem::take(&mut self.lingering), std::mem::take(&mut self.urgent));
-        let mut left = [VecDeque::new(), VecDeque::new()];
-        for (list, (left, share)) in
-            [lingering, urgent].into_iter().zip(left.iter_mut().zip([3, 4]))
-        {
-            for queued in list {
-                if batch.bytes >= MAX_BATCH_BYTES / 4 * share
-                    || sessions.contains(&queued.writer.feed.turn().session)
-                {
-                    left.push_back(queued);
-                } else if let Some((write, flight)) = queued.writer.take_off(queued.ticket) {
-                    batch.push(write, Sender::Writer(queued.writer, flight));
-                }
+        let mut buffer = BytesMut::with_capacity(room * SMALL_BLOCK_BYTES);
+        // Returns the writer if it must wait for the next batch.
+        let mut board = |batch: &mut Batch, queued: Queued, most_bytes| {
+            if batch.bytes >= most_bytes || sessions.contains(&queued.writer.turn.session) {
+                return Some(queued);
             }
+            if let Some((write, flight)) = queued.writer.take_off(queued.ticket, &mut buffer) {
+                batch.push(write, Sender::Writer(queued.writer, flight));
+            }
+            None
+        };
+        let (allowed, mut left) = (batch.writes.len() + count, Vec::new());
+        while let Some(queued) = self.ripe.pop_front().or_else(|| {
+            let is_allowed = batch.writes.len() + left.len() < allowed;
+            self.lingering.pop_front_if(|oldest| is_allowed || oldest.since <= cutoff)
+        }) {
+            left.extend(board(&mut batch, queued, MAX_BATCH_BYTES / 4 * 3));
         }
-        self.urgent = left.into_iter().rev().flatten().collect();
+        let urgent = take(&mut self.urgent).into_iter();
+        self.urgent =
+            urgent.filter_map(|it| board(&mut batch, it, MAX_BATCH_BYTES)).chain(left).collect();
         batch
     }
 }

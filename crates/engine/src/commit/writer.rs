@@ -1,19 +1,23 @@
 //! A driver's end of its turn's log.
 
 use super::Committer;
-use crate::SessionName;
+use super::pace::Haste;
+use super::rhythm::Rhythm;
 use crate::node::{Node, patiently};
 use crate::session::Session;
-use bytes::Bytes;
+use crate::{Host, SessionName};
+use bytes::{Bytes, BytesMut};
 use futures_util::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
 use std::future::poll_fn;
 use std::mem::take;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
 use std::task::{Poll, Waker};
 use turnkeep_hub::Feed;
-use turnkeep_log::{Block, Channel, Entry, Epoch, NodeId, Origin, Packer, Position, Record, Time};
+use turnkeep_log::{
+    Block, Channel, Entry, Epoch, NodeId, Origin, Packer, Position, Record, Time, TurnId,
+};
 use turnkeep_store::{Append, Change, Driver, Outcome, Write};
 
 /// A turn with this much pending waits for its commit before it emits more.
@@ -22,15 +26,20 @@ const BUDGET_BYTES: usize = 64 << 10;
 /// A change to the session's record. It is applied again if the record has moved on meanwhile.
 type Edit = Box<dyn Fn(&mut Session) + Send>;
 
+/// What an emit touches lies together, here and at the start of [`Pending`].
+#[repr(C)]
 pub struct Writer {
-    pub name: SessionName,
-    pub epoch: Epoch,
-    pub feed: Arc<Feed>,
-    /// Wakes the driver's task.
-    pub driver: AtomicWaker,
+    driver: AtomicWaker,
     order: AtomicU8,
+    is_nudged: AtomicBool,
+    host: Arc<dyn Host>,
+    byte_limit: u64,
     committer: Arc<Committer>,
+    pub feed: Arc<Feed>,
+    pub turn: TurnId,
+    pub epoch: Epoch,
     pending: Mutex<Pending>,
+    pub name: SessionName,
 }
 
 /// What the driver is told to do. Each overrides the ones before.
@@ -52,26 +61,28 @@ pub struct Stopped;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
+#[repr(C)]
 struct Pending {
-    packer: Packer,
-    edits: Vec<Edit>,
-    rows: Vec<(String, Bytes)>,
-    bytes: usize,
-    /// All that this turn has written, for its limit.
-    total_bytes: u64,
-    touched_apps: Vec<String>,
-    /// The session and the end of the log, as last known to be stored.
-    session: Session,
-    position: Position,
-    /// The ticket of what is pending now, and the highest that is durable.
-    filling: Ticket,
-    durable: Ticket,
-    waiters: Vec<Waker>,
-    /// Whether the committer knows of `filling`, and if so, whether as urgent.
-    queued: Option<bool>,
+    /// How the committer knows of `filling`, if it does.
+    queued: Option<Haste>,
     /// A conflict is being resolved, and nothing may be sent before that.
     held: bool,
     closed: bool,
+    /// The ticket of what is pending now, and the highest that is durable.
+    filling: Ticket,
+    durable: Ticket,
+    bytes: usize,
+    /// All that this turn has written, for its limit.
+    total_bytes: u64,
+    rhythm: Rhythm,
+    packer: Packer,
+    edits: Vec<Edit>,
+    rows: Vec<(String, Bytes)>,
+    waiters: Vec<Waker>,
+    /// The end of the log and the session, as last known to be stored.
+    position: Position,
+    session: Session,
+    touched_apps: Vec<String>,
 }
 
 /// A write that is on its way.
@@ -96,10 +107,11 @@ pub struct Draft<'a> {
 }
 
 impl Writer {
-    pub fn new(committer: Arc<Committer>, session: Session, feed: Arc<Feed>) -> Arc<Self> {
-        let (name, epoch) = (session.name.clone(), session.epoch);
+    pub fn new(node: &Node, session: Session) -> Arc<Self> {
+        let (name, turn, epoch) = (session.name.clone(), session.latest_turn(), session.epoch);
         let pending = Mutex::new(Pending {
             packer: Packer::default(),
+            rhythm: Rhythm::new(turn.session.0 as u32),
             edits: Vec::new(),
             rows: Vec::new(),
             bytes: 0,
@@ -114,8 +126,19 @@ impl Writer {
             held: false,
             closed: false,
         });
-        let (driver, order) = Default::default();
-        Arc::new(Self { name, epoch, feed, driver, order, committer, pending })
+        Arc::new(Self {
+            driver: AtomicWaker::new(),
+            order: AtomicU8::new(Order::Drive as u8),
+            is_nudged: AtomicBool::new(false),
+            host: node.host.clone(),
+            byte_limit: node.config.limits.turn_bytes,
+            committer: node.committer.clone(),
+            feed: node.hub.feed(turn),
+            turn,
+            epoch,
+            pending,
+            name,
+        })
     }
 
     /// Sets where the log ends. This comes before the first draft.
@@ -143,7 +166,23 @@ impl Writer {
 
     pub fn give(&self, order: Order) {
         self.order.fetch_max(order as u8, SeqCst);
+        self.nudge();
+    }
+
+    /// Has the driver look at its order and at the state of its run.
+    pub fn nudge(&self) {
+        self.is_nudged.store(true, SeqCst);
         self.driver.wake();
+    }
+
+    /// Has the next nudge wake this task.
+    pub fn wake_on_nudge(&self, driver: &Waker) {
+        self.driver.register(driver);
+    }
+
+    /// Whether there has ever been a nudge. Until then the driver has only its agent to poll.
+    pub fn is_nudged(&self) -> bool {
+        self.is_nudged.load(SeqCst)
     }
 
     /// Drops what is pending, and ends the driver.
@@ -158,8 +197,8 @@ impl Writer {
     }
 
     #[inline]
-    pub fn draft(self: &Arc<Self>, now: Time) -> Result<Draft<'_>, Stopped> {
-        let pending = self.pending.lock();
+    pub fn draft(self: &Arc<Self>) -> Result<Draft<'_>, Stopped> {
+        let (now, pending) = (self.host.now(), self.pending.lock());
         if pending.closed { Err(Stopped) } else { Ok(Draft { writer: self, pending, now }) }
     }
 
@@ -186,7 +225,11 @@ impl Writer {
     }
 
     /// Takes all that is pending as one write, unless `ticket` has gone already.
-    pub(super) fn take_off(&self, ticket: Ticket) -> Option<(Write, Flight)> {
+    pub(super) fn take_off(
+        &self,
+        ticket: Ticket,
+        buffer: &mut BytesMut,
+    ) -> Option<(Write, Flight)> {
         let mut pending = self.pending.lock();
         if pending.filling != ticket {
             return None;
@@ -210,7 +253,7 @@ impl Writer {
         }
         let at = Some(pending.position);
         drop(pending);
-        let block = Block::of(&records);
+        let block = Block::carved_from(buffer, &records);
         let entries = block.entries;
         write.append = Some(Append { at, block });
         Some((write, Flight { records, entries, ticket, revision }))
@@ -233,7 +276,7 @@ impl Writer {
                     pending.session = revision.session;
                 }
                 let woken = self.feed.extend(start, flight.records).unwrap_or_else(|error| {
-                    tracing::error!(%error, turn = %self.feed.turn(), "a feed lags behind its driver");
+                    tracing::error!(%error, turn = %self.turn, "a feed lags behind its driver");
                     0
                 });
                 pending.waiters.drain(..).for_each(Waker::wake);
@@ -262,8 +305,7 @@ impl Writer {
         let found = patiently(|| async {
             if self.order() == Order::Quit { Ok(None) } else { node.find(&self.name).await }
         });
-        let ours =
-            |found: &Session| (found.latest_turn(), found.epoch) == (self.feed.turn(), self.epoch);
+        let ours = |found: &Session| (found.latest_turn(), found.epoch) == (self.turn, self.epoch);
         let Some(session) = found.await.ok().flatten().filter(ours) else { return self.lose() };
         let mut pending = self.pending.lock();
         (pending.session, pending.held) = (session, false);
@@ -303,23 +345,27 @@ impl Draft<'_> {
         &mut self.pending.touched_apps
     }
 
-    /// The bytes that this turn has written, the pending ones too.
+    /// Whether the turn's limit leaves room for this many more bytes.
     #[inline]
-    pub fn total_bytes(&self) -> u64 {
-        self.pending.total_bytes
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.pending.total_bytes + bytes as u64 <= self.writer.byte_limit
     }
 
     /// Has the draft committed with the next batch. Returns a ticket to wait for if the turn is
     /// over its budget. A draft that is only dropped rides along with whatever is sent next.
     #[inline]
-    pub fn send(self) -> Option<Ticket> {
-        let over_budget = self.pending.bytes > BUDGET_BYTES;
-        Some(self.request(over_budget)).filter(|_| over_budget)
+    pub fn send(mut self) -> Option<Ticket> {
+        if self.pending.bytes > BUDGET_BYTES {
+            return Some(self.send_now());
+        }
+        let haste = self.pending.rhythm.note(self.now);
+        self.request(haste);
+        None
     }
 
     /// Has the draft committed without lingering.
     pub fn send_now(self) -> Ticket {
-        self.request(true)
+        self.request(Haste::Urgent)
     }
 
     /// Sends the last draft of this driver.
@@ -329,12 +375,12 @@ impl Draft<'_> {
     }
 
     #[inline]
-    fn request(mut self, urgent: bool) -> Ticket {
-        let (ticket, is_news) = (self.pending.filling, self.pending.queued < Some(urgent));
+    fn request(mut self, haste: Haste) -> Ticket {
+        let (ticket, is_news) = (self.pending.filling, self.pending.queued < Some(haste));
         if is_news {
-            self.pending.queued = Some(urgent);
+            self.pending.queued = Some(haste);
             drop(self.pending);
-            self.writer.committer.enqueue(self.writer.clone(), ticket, urgent);
+            self.writer.committer.enqueue(self.writer.clone(), ticket, haste);
         }
         ticket
     }

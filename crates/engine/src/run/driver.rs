@@ -54,8 +54,7 @@ impl Drop for Suspect {
 impl Node {
     /// Starts to drive the live turn of `session`, whose record names this node.
     pub fn drive(self: &Arc<Self>, session: Session, beginning: Beginning, permit: Permit) {
-        let feed = self.hub.feed(session.latest_turn());
-        let writer = Writer::new(self.committer.clone(), session, feed);
+        let writer = Writer::new(self, session);
         self.turns.add_driver(&writer);
         if !writer.is_of(self.membership.id()) || self.loops.is_closed() {
             writer.lose();
@@ -63,12 +62,13 @@ impl Node {
             writer.give(Order::Drain);
         }
         let node = self.clone();
-        let span = tracing::debug_span!(parent: None, "turn", id = %writer.feed.turn(), session = %writer.name);
+        let span =
+            tracing::debug_span!(parent: None, "turn", id = %writer.turn, session = %writer.name);
         let task = async move {
             if let Some(run) = Box::pin(node.prepare(&writer, beginning)).await {
                 let ending = tokio::select! {
                     biased;
-                    ending = execute(run) => ending,
+                    ending = execute(run, &writer) => ending,
                     ending = node.watch(&writer) => ending,
                 };
                 Box::pin(node.end(&writer, ending)).await;
@@ -123,7 +123,7 @@ impl Node {
         writer: &Writer,
         opened: Option<Record>,
     ) -> Result<Journal, StoreError> {
-        let turn = writer.feed.turn();
+        let turn = writer.turn;
         let first = writer.session(|session| session.head.run_began);
         let logs = match opened {
             Some(record) if first == turn.number => vec![(turn, vec![record])],
@@ -143,13 +143,13 @@ impl Node {
 }
 
 /// Runs the agent, and then again for any input that the run left untaken.
-async fn execute(mut run: Arc<Run>) -> Ending {
+async fn execute(mut run: Arc<Run>, writer: &Writer) -> Ending {
     loop {
         let ending = {
             let mut turn = Turn::new(run.clone());
             let mut agent = pin!(contain_panic(run.node.agent.run(&mut turn)));
             let mut grace = None;
-            poll_fn(|context| poll_run(&run, agent.as_mut(), &mut grace, context)).await
+            poll_fn(|context| poll_run(&run, writer, agent.as_mut(), &mut grace, context)).await
         };
         let failure = match ending {
             Ending::Completed => run.unreplayed_step(),
@@ -166,17 +166,21 @@ async fn execute(mut run: Arc<Run>) -> Ending {
 
 fn poll_run(
     run: &Run,
+    writer: &Writer,
     agent: Pin<&mut impl Future<Output = Result<(), AgentError>>>,
     grace: &mut Option<Pin<Box<Sleep>>>,
     context: &mut Context<'_>,
 ) -> Poll<Ending> {
-    run.writer.driver.register(context.waker());
-    match run.writer.order() {
+    writer.wake_on_nudge(context.waker());
+    match writer.order() {
         Order::Quit => return Poll::Ready(Ending::Lost),
         Order::Park => return Poll::Ready(Ending::Parked),
         Order::Drive | Order::Drain => {}
     }
     let result = agent.poll(context);
+    if result.is_pending() && !writer.is_nudged() {
+        return Poll::Pending;
+    }
     let mut state = run.state.lock();
     match (state.fatal.take(), result) {
         (Some(error), _) | (None, Poll::Ready(Err(error))) => {
@@ -201,7 +205,7 @@ fn poll_run(
         Poll::Ready(Ending::Paused(
             state.handles.values_mut().filter_map(|it| it.take().map(|it| *it)).collect(),
         ))
-    } else if run.writer.order() == Order::Drain && !state.is_working() {
+    } else if writer.order() == Order::Drain && !state.is_working() {
         Poll::Ready(Ending::Parked)
     } else {
         Poll::Pending
@@ -228,7 +232,7 @@ impl Run {
         if left.is_empty() {
             return Ok(None);
         }
-        let (turn, input) = (self.writer.feed.turn(), Input::joined(left));
+        let (turn, input) = (self.writer.turn, Input::joined(left));
         let mut draft = self.draft()?;
         if let Some(error) = failure {
             let why = self.node.failure(turn, error.code(), error.reason(), error.detail()).message;

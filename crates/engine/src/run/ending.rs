@@ -58,14 +58,14 @@ impl Node {
         };
         let write = || -> Result<_, Stopped> {
             // Only a turn that is still ours has failed; any other was merely told to stop.
-            drop(writer.draft(self.now())?);
+            drop(writer.draft()?);
             let (failure, issues) = match ending {
                 Ending::Lost => return Err(Stopped),
-                Ending::Parked => return Ok(self.park(writer.draft(self.now())?).close()),
+                Ending::Parked => return Ok(self.park(writer.draft()?).close()),
                 Ending::Completed => (None, Vec::new()),
                 Ending::Paused(issues) => (None, issues),
                 Ending::Failed(error) => {
-                    let turn = writer.feed.turn();
+                    let turn = writer.turn;
                     (
                         Some(self.failure(turn, error.code(), error.reason(), error.detail())),
                         Vec::new(),
@@ -102,7 +102,7 @@ impl Node {
         issues: Vec<Issue>,
     ) -> Result<Draft<'a>, Stopped> {
         let (now, paused) = (self.now(), !issues.is_empty());
-        let mut draft = writer.draft(now)?;
+        let mut draft = writer.draft()?;
         let issued = issues.into_iter().enumerate();
         let waits =
             Vec::from_iter(issued.filter_map(|(n, it)| issue(writer, &mut draft, n, it, now)));
@@ -125,7 +125,7 @@ fn issue(
     issue: Issue,
     now: Time,
 ) -> Option<Wait> {
-    let id = format!("{}-w{index}", writer.feed.turn());
+    let id = format!("{}-w{index}", writer.turn);
     let (wait, kind, name, row, payload) = match issue {
         Issue::Pending => return None,
         Issue::Card(wait, mut card) => {

@@ -68,18 +68,17 @@ impl Run {
     /// Locks the log for writing.
     #[inline]
     pub fn draft(&self) -> Result<Draft<'_>, AgentError> {
-        Ok(self.writer.draft(self.node.now())?)
+        Ok(self.writer.draft()?)
     }
 
-    /// [`draft`](Self::draft), if the turn has room for this many more bytes.
+    /// Passes `draft` on, if the turn has room for this many more bytes.
     #[inline]
-    pub fn draft_for(&self, bytes: usize) -> Result<Draft<'_>, AgentError> {
-        let (draft, limit) = (self.draft()?, self.node.config.limits.turn_bytes);
-        if draft.total_bytes() + bytes as u64 <= limit {
+    pub fn admit<'a>(&self, draft: Draft<'a>, bytes: usize) -> Result<Draft<'a>, AgentError> {
+        if draft.has_room(bytes) {
             return Ok(draft);
         }
         drop(draft);
-        Err(self.over_limit(format!("{limit} bytes of output")))
+        Err(self.over_limit(format!("{} bytes of output", self.node.config.limits.turn_bytes)))
     }
 
     pub fn over_limit(&self, limit: String) -> AgentError {
@@ -90,7 +89,7 @@ impl Run {
     /// Ends the turn with `error`, and returns it for the agent to pass up.
     pub fn fail(&self, error: AgentError) -> AgentError {
         self.state.lock().fatal.get_or_insert_with(|| error.clone());
-        self.writer.driver.wake();
+        self.writer.nudge();
         error
     }
 
@@ -165,7 +164,7 @@ impl Drop for Active<'_> {
                 run.set_awaiting(false);
             }
             if state.waiting > 0 || run.writer.order() != Order::Drive {
-                run.writer.driver.wake();
+                run.writer.nudge();
             }
         }
     }

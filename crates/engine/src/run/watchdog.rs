@@ -34,7 +34,7 @@ impl Node {
     /// Returns the orphan deadline as it stands.
     async fn look_for_clients(&self, writer: &Writer) -> Result<Option<Time>, Error> {
         let found = self.find(&writer.name).await?;
-        let ours = found.filter(|it| it.latest_turn() == writer.feed.turn() && it.is_live());
+        let ours = found.filter(|it| it.latest_turn() == writer.turn && it.is_live());
         let Some(session) = ours else { return Ok(None) };
         let (lease, now, policy) = (self.lease(&session).await?, self.now(), self.config.policy());
         if let Due::Seal(cause) = lease.due(now, &policy) {

@@ -78,7 +78,7 @@ impl Node {
         loop {
             sleep(self.config.renewal() / 2).await;
             let followed = self.turns.followed();
-            let driven = self.turns.drivers().into_iter().map(|writer| writer.feed.turn().session);
+            let driven = self.turns.drivers().into_iter().map(|writer| writer.turn.session);
             let sessions =
                 Vec::from_iter(driven.chain(followed.iter().map(|it| it.1.turn().session)));
             _ = self.check_epochs(&sessions, &followed).await;

@@ -1,6 +1,7 @@
 //! A group of tasks that can be waited for.
 
 use crate::Host;
+use futures_util::FutureExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use tokio::sync::Notify;
@@ -29,11 +30,8 @@ impl Drop for Running {
 impl Tasks {
     pub fn spawn(&self, host: &dyn Host, task: impl Future<Output = ()> + Send + 'static) {
         self.0.running.fetch_add(1, SeqCst);
-        let (running, task) = (Running(self.0.clone()), Box::pin(task));
-        host.spawn(Box::pin(async move {
-            task.await;
-            drop(running);
-        }));
+        let running = Running(self.0.clone());
+        host.spawn(Box::pin(task.map(move |()| drop(running))));
     }
 
     /// Spawns a task that is dropped at [`close`](Self::close).

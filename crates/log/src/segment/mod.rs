@@ -53,6 +53,11 @@ impl Segments {
 
     /// Makes sure that an empty segment with this number exists.
     pub fn prepare(&self, segment: u64) -> io::Result<()> {
+        self.prepare_paced(segment, |_| {})
+    }
+
+    /// The same, but between pieces of the work it tells `pause` how far it has come, from 0 to 1.
+    pub fn prepare_paced(&self, segment: u64, pause: impl Fn(f64)) -> io::Result<()> {
         // Small syncs, so that no commit waits behind one large flush.
         const PIECE: usize = 1 << 20;
         const UNFINISHED: &str = "next.tmp";
@@ -62,6 +67,7 @@ impl Segments {
         let mut file = self.disk.create(UNFINISHED)?;
         let zeros = vec![0; PIECE.min(self.size)];
         for offset in (0..self.size).step_by(PIECE) {
+            pause(offset as f64 / self.size as f64);
             file.write_at(offset, &zeros[..zeros.len().min(self.size - offset)])?;
             file.sync()?;
         }

@@ -16,6 +16,7 @@ use serde_json::json;
 use std::convert::Infallible;
 use std::fmt::Write;
 use std::future::poll_fn;
+use tokio::time::Instant;
 use turnkeep::proto::assistant_confirmation_response::Response::Confirmed;
 use turnkeep::{Caller, Chat, Engine, Error, TurnStream};
 
@@ -91,7 +92,7 @@ impl Relay {
         let error = |text: String| json!({"type": "error", "errorText": text});
         let last = tokio::select! {
             biased;
-            beat = poll_fn(|context| self.pulse.poll(context)) => match beat {
+            beat = poll_fn(|context| self.pulse.poll(context, Instant::now())) => match beat {
                 Beat::KeepAlive => return (SSE.keep_alive.into(), true),
                 Beat::Expired(why) => Some(error(why.message)),
             },
@@ -116,7 +117,7 @@ impl Relay {
             text.push_str("data: [DONE]\n\n");
         }
         if !text.is_empty() {
-            self.pulse.note_sent();
+            self.pulse.note_sent(Instant::now());
         }
         (text.into(), goes_on)
     }

@@ -2,7 +2,7 @@
 
 use super::format::{self, Meta};
 use super::ledger::Ledger;
-use super::overlay::{Blocks, Overlay};
+use super::overlay::Overlay;
 use super::tables::{Key, Table};
 use crate::{StoreError, packed};
 use bytes::Bytes;
@@ -51,8 +51,16 @@ impl Checkpoint {
     }
 
     pub fn run(&self) -> Result<(), StoreError> {
+        self.run_paced(|_| {})
+    }
+
+    /// Between small pieces of work it tells `pause` how far it has come, from 0 to 1.
+    pub fn run_paced(&self, pause: impl Fn(f64)) -> Result<(), StoreError> {
         let tables = &self.ledger.tables;
-        let (mut logs, mut index) = (self.packed_logs()?, self.overlay.index.clone());
+        let pause = &pause;
+        let stage = |from: f64, to: f64| move |done: f64| pause(from + done * (to - from));
+        let mut logs = self.packed_logs(stage(0.0, 0.6))?;
+        let mut index = self.overlay.index.clone();
         for id in &self.overlay.deleted {
             self.purge(Table::Logs, id.0.to_be_bytes().into(), &mut logs)?;
             self.purge(Table::Index, format::row_key(*id, ""), &mut index)?;
@@ -60,32 +68,35 @@ impl Checkpoint {
         index.insert(format::META.into(), Some(self.meta.encode_to_vec().into()));
         // The watermark goes last. After a crash in between, replay repeats chunks that the tables
         // have, and readers skip the overlap.
-        tables.ingest(Table::Logs, logs)?;
-        tables.ingest(Table::Index, index)?;
+        tables.ingest(Table::Logs, logs, &stage(0.6, 0.7))?;
+        tables.ingest(Table::Index, index, &stage(0.7, 0.8))?;
         {
             let mut state = self.ledger.state.write();
             (state.frozen, state.meta) = (None, Some(self.meta.clone()));
         }
         self.segments.free_before(self.meta.first_segment).map_err(unavailable)?;
-        self.segments.prepare(self.meta.first_segment + 1).map_err(unavailable)
+        self.segments
+            .prepare_paced(self.meta.first_segment + 1, stage(0.8, 1.0))
+            .map_err(unavailable)
     }
 
-    fn packed_logs(&self) -> Result<BTreeMap<Key, Option<Bytes>>, StoreError> {
+    fn packed_logs(&self, pause: impl Fn(f64)) -> Result<BTreeMap<Key, Option<Bytes>>, StoreError> {
         let mut logs = BTreeMap::new();
-        for (turn, blocks) in &self.overlay.logs {
+        for (done, (turn, blocks)) in self.overlay.logs.iter().enumerate() {
+            pause(done as f64 / self.overlay.logs.len() as f64);
             if self.overlay.deleted.contains(&turn.session) {
                 continue;
             }
-            let whole = match self.join_with_earlier(*turn, blocks, &mut logs) {
+            let chunk = self.overlay.chunk(blocks);
+            let whole = match self.join_with_earlier(*turn, &chunk, &mut logs) {
                 // Earlier damage is for readers to report. It must not stop every later checkpoint.
                 Err(StoreError::Damaged(_)) => None,
                 whole => whole?,
             };
-            let (start, bytes) =
-                whole.as_ref().map_or((blocks.start.0, &blocks.bytes[..]), |it| (0, &it.bytes));
+            let (start, block) = whole.map_or((chunk.start.0, chunk.block), |whole| (0, whole));
             let mut value = Vec::new();
             encode_varint(start, &mut value);
-            value.extend(packed::pack(bytes)?);
+            value.extend(packed::pack(&block.bytes)?);
             logs.insert(format::chunk_key(*turn, blocks.end), Some(value.into()));
         }
         Ok(logs)
@@ -97,22 +108,22 @@ impl Checkpoint {
     fn join_with_earlier(
         &self,
         turn: TurnId,
-        blocks: &Blocks,
+        last: &Chunk,
         changes: &mut BTreeMap<Key, Option<Bytes>>,
     ) -> Result<Option<Block>, StoreError> {
         let is_seal = |record: &Record| matches!(record.entry, Some(Entry::Sealed(_)));
-        if blocks.start.0 == 0
-            || blocks.end > LONGEST_JOINED
-            || !unpack(&blocks.bytes)?.last().is_some_and(is_seal)
+        if last.start.0 == 0
+            || last.end() > LONGEST_JOINED
+            || !unpack(&last.block.bytes)?.last().is_some_and(is_seal)
         {
             return Ok(None);
         }
         let keys =
-            format::chunk_key(turn, Position(0))..format::chunk_key(turn, blocks.end.advance(1));
+            format::chunk_key(turn, Position(0))..format::chunk_key(turn, last.end().advance(1));
         let stored = self.ledger.tables.scan(Table::Logs, keys, usize::MAX)?;
         let read = stored.iter().map(|(key, value)| unpack_chunk(key, value).map(|it| it.1));
         let mut chunks = read.collect::<Result<Vec<_>, _>>()?;
-        chunks.push(blocks.to_chunk());
+        chunks.push(last.clone());
         chunks.sort_by_key(|chunk| chunk.start);
         let records = TurnLog { turn: turn.number, chunks }.records(Position(0))?;
         changes.extend(stored.into_iter().map(|(key, _)| (key, None)));

@@ -129,6 +129,7 @@ impl Tables for FjallTables {
         &self,
         table: Table,
         changes: BTreeMap<Key, Option<Bytes>>,
+        pause: &dyn Fn(f64),
     ) -> Result<(), StoreError> {
         if changes.is_empty() {
             return Ok(());
@@ -138,8 +139,9 @@ impl Tables for FjallTables {
         if keyspace.l0_table_count() >= MAX_UNMERGED_FILES {
             keyspace.major_compact()?;
         }
-        let mut ingestion = keyspace.start_ingestion()?;
-        for (key, value) in changes {
+        let (mut ingestion, count) = (keyspace.start_ingestion()?, changes.len());
+        for (done, (key, value)) in changes.into_iter().enumerate() {
+            pause(done as f64 / count as f64);
             match value {
                 Some(value) => {
                     let stored = [&value[..], &checksum(&key, &value)].concat();

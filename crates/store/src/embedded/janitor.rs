@@ -1,7 +1,8 @@
 //! Getting deleted data off the disk.
 
+use super::background::step_aside;
 use super::ledger::Ledger;
-use super::threads::{Job, step_aside};
+use super::threads::Job;
 use super::writer::Writer;
 use crate::StoreError;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};

@@ -9,7 +9,7 @@ use crate::{Change, Commit, Driver, Outcome, StoreError, Write};
 use bytes::Bytes;
 use parking_lot::RwLock;
 use prost::Message;
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use turnkeep_log::{Clock, Position, SessionId};
 
@@ -26,7 +26,7 @@ pub struct State {
     /// The overlay that a checkpoint is moving. It goes only once the tables have all of it.
     pub frozen: Option<Arc<Overlay>>,
     /// Every session with a live turn, so that judging an append never reads the disk.
-    pub live: BTreeMap<SessionId, Standing>,
+    pub live: FxHashMap<SessionId, Standing>,
     pub leases: Leases,
     /// As the tables have it. Absent in a new store.
     pub meta: Option<Meta>,

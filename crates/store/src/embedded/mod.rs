@@ -3,6 +3,7 @@
 //! A commit is one frame in a segment, and is then served from an overlay in memory. When a segment
 //! is full, a checkpoint moves the overlay into the tables and frees the segment.
 
+mod background;
 mod backup;
 mod checkpoint;
 mod fjall_tables;

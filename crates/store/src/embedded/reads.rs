@@ -11,7 +11,7 @@ use super::tables::{Key, Table};
 use crate::commit::Standing;
 use crate::{Driver, LogRange, SessionRow, StoreError, Tag};
 use bytes::Bytes;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use turnkeep_log::{Chunk, Position, SessionId, TurnId, TurnLog};
 
@@ -140,7 +140,7 @@ impl Ledger {
     }
 
     pub fn stranded(&self) -> Result<Vec<SessionRow>, StoreError> {
-        let ids: Vec<SessionId> = {
+        let ids: BTreeSet<SessionId> = {
             let (state, now) = (self.state.read(), self.clock.now());
             let driven = |live: &Standing| matches!(live.driver, Driver::Node(node) if state.leases.is_held(node, now));
             state.live.iter().filter(|(_, live)| !driven(live)).map(|(id, _)| *id).collect()
@@ -162,15 +162,15 @@ impl Ledger {
             if state.is_deleted(range.session) || first > last {
                 return Ok(Some(Vec::new()));
             }
-            for (id, blocks) in
-                state.overlays().flat_map(|overlay| overlay.logs.range(first..=last))
-            {
-                if *id != first || blocks.end > range.from {
-                    let Some(left) = most.bytes.checked_sub(blocks.bytes.len()) else {
-                        return Ok(None);
-                    };
-                    most.bytes = left;
-                    recent.push((id.number, blocks.to_chunk()));
+            for overlay in state.overlays() {
+                for (id, blocks) in overlay.logs.range(first..=last) {
+                    if *id != first || blocks.end > range.from {
+                        let Some(left) = most.bytes.checked_sub(blocks.bytes) else {
+                            return Ok(None);
+                        };
+                        most.bytes = left;
+                        recent.push((id.number, overlay.chunk(blocks)));
+                    }
                 }
             }
         }

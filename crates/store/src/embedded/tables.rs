@@ -26,9 +26,14 @@ pub trait Tables: Send + Sync {
         limit: usize,
     ) -> Result<Vec<(Key, Bytes)>, StoreError>;
 
-    /// Applies all of `changes` or none, durably. `None` removes a key.
-    fn ingest(&self, table: Table, changes: BTreeMap<Key, Option<Bytes>>)
-    -> Result<(), StoreError>;
+    /// Applies all of `changes` or none, durably. `None` removes a key. It may tell `pause` how far
+    /// it has come, from 0 to 1.
+    fn ingest(
+        &self,
+        table: Table,
+        changes: BTreeMap<Key, Option<Bytes>>,
+        pause: &dyn Fn(f64),
+    ) -> Result<(), StoreError>;
 
     /// Rewrites the files without what has been removed.
     fn compact(&self) -> Result<(), StoreError> {
@@ -59,6 +64,7 @@ impl Tables for MemoryTables {
         &self,
         table: Table,
         changes: BTreeMap<Key, Option<Bytes>>,
+        _: &dyn Fn(f64),
     ) -> Result<(), StoreError> {
         let table = &mut self.0.lock()[table as usize];
         for (key, value) in changes {

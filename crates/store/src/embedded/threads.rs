@@ -1,9 +1,9 @@
 //! The threads that keep disk work off the async runtime.
 
-use super::checkpoint::Checkpoint;
+use super::background::Background;
 use super::folder::DataFolder;
 use super::janitor;
-use super::writer::{Checkpoints, Writer};
+use super::writer::Writer;
 use crate::StoreError;
 use crossbeam_channel::{Sender, bounded};
 use std::thread::{self, JoinHandle};
@@ -34,7 +34,7 @@ impl Threads {
         folder: DataFolder,
         clean_every: Duration,
     ) -> Result<Self, StoreError> {
-        writer.checkpoints = Box::<Background>::default();
+        writer.checkpoints = Box::new(Background::new());
         let ((jobs, inbox), (closing, closed)) = (bounded::<Job>(MAX_JOBS), bounded(0));
         let (ledger, chores) = (writer.ledger.clone(), jobs.clone());
         let named = |name: &str| thread::Builder::new().name(format!("turnkeep-{name}"));
@@ -68,46 +68,5 @@ impl Drop for Threads {
     fn drop(&mut self) {
         (self.jobs, self.closing) = (None, None);
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
-    }
-}
-
-/// Lets tokens have the processor first. Only on Linux does this concern just the one thread.
-pub fn step_aside() {
-    if cfg!(target_os = "linux") {
-        _ = rustix::process::nice(10);
-    }
-}
-
-/// Runs each checkpoint on a thread of its own.
-#[derive(Default)]
-struct Background {
-    running: Option<JoinHandle<Option<Checkpoint>>>,
-    failed: Option<Checkpoint>,
-}
-
-impl Checkpoints for Background {
-    fn start(&mut self, checkpoint: Checkpoint) {
-        self.running = Some(thread::spawn(move || {
-            step_aside();
-            let error = checkpoint.run().err()?;
-            tracing::error!(%error, "a checkpoint failed; it is tried again when the segment is full");
-            Some(checkpoint)
-        }));
-    }
-
-    fn finish(&mut self) -> Result<(), StoreError> {
-        if let Some(running) = self.running.take() {
-            // The frozen overlay is the only other copy, so the writer must not outlive a panic.
-            self.failed = running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        }
-        self.failed.as_ref().map_or(Ok(()), Checkpoint::run)?;
-        self.failed = None;
-        Ok(())
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        self.running.take().map(JoinHandle::join);
     }
 }

@@ -87,7 +87,7 @@ impl Writer {
         segments.prepare(FIRST_SEGMENT).map_err(SegmentError::from)?;
         let meta = Meta { first_segment: FIRST_SEGMENT, ..Meta::default() };
         let change = (format::META.into(), Some(meta.encode_to_vec().into()));
-        ledger.tables.ingest(Table::Index, [change].into())?;
+        ledger.tables.ingest(Table::Index, [change].into(), &|_| {})?;
         ledger.state.write().meta = Some(meta);
         Ok(FIRST_SEGMENT)
     }
