@@ -11,7 +11,7 @@ use nix::sys::signal::Signal;
 use std::time::{Duration, Instant};
 
 const TOKENS: usize = 100_000;
-/// Each attach is to a turn of its own, so none finds what another has left in a cache.
+/// Each attach is to a turn of its own, so none finds its text in the processor's cache.
 const TURNS: usize = 31;
 
 /// The median milliseconds, and the bytes.
@@ -137,7 +137,7 @@ async fn peer(read: Read) -> Result<CatchUp> {
             Read::Sse | Read::Plain => durable_streams::append(http, turn, 0..TOKENS).await?,
         }
     }
-    measure(|turn| async move {
+    let attach = |turn| async move {
         let mut checker = Checker::new(turn);
         let mut http = match read {
             Read::Sse | Read::Text => durable_streams::subscribe(port, turn).await?,
@@ -151,6 +151,8 @@ async fn peer(read: Read) -> Result<CatchUp> {
             ensure!(goes_on, "the stream ended early");
         }
         Ok(http.socket.bytes_read)
-    })
-    .await
+    };
+    // Our turns too have been read once, by the client that opened them.
+    measure(attach).await?;
+    measure(attach).await
 }

@@ -52,19 +52,19 @@ pub async fn live() -> Result<Vec<Row>> {
     ];
     let [streams, redis, fed, timed, behind_model] = in_turn(systems, Shape::Live).await?;
     let row = |name, samples| Row::new(name, "turns", Better::Higher, samples);
-    let compared = |row: Row, floor, target| {
-        let row = row.beside(redis::NAME, redis.clone(), floor, target);
-        row.beside(durable_streams::NAME, streams.clone(), floor, target)
-    };
+    // Each peer's goals are held against the kind of producer that it has itself.
+    let (floor, target) = (Some(2.0), Some(4.0));
     Ok(vec![
-        compared(row("live", fed), Some(2.0), Some(4.0)),
-        compared(row("live, with a timer for each turn", timed), None, None),
+        row("live", fed).beside(redis::NAME, redis.clone(), floor, target),
+        row("live, with a timer for each turn", timed)
+            .beside(durable_streams::NAME, streams, floor, target)
+            .beside(redis::NAME, redis, None, None),
         row("live, from a model over HTTP", behind_model),
     ])
 }
 
 pub async fn fanout() -> Result<Vec<Row>> {
-    let settings = [20, 30].map(|hold| System::Peer(Peer::DurableStreams, hold));
+    let settings = [20, 10, 30, 40].map(|hold| System::Peer(Peer::DurableStreams, hold));
     let systems = [
         best(settings, Shape::Fanout, 60e6).await?,
         best([System::OursTimed], Shape::Fanout, 250e6).await?,
@@ -147,7 +147,7 @@ struct Running {
 async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>> {
     // Each lasts long enough for Turnkeep, at its highest load, to make a checkpoint.
     let (turns, readers, rate, seconds) = match shape {
-        Shape::Live => (load as usize, load as usize, 50.0, 5.0),
+        Shape::Live => (load as usize, load as usize, 50.0, 7.0),
         Shape::Fanout => {
             let rate = load / FANOUT_READERS as f64;
             (1, FANOUT_READERS, rate, (MOST_TOKENS / rate).min(10.0))
@@ -195,7 +195,7 @@ async fn trial(system: System, shape: Shape, load: f64) -> Result<Option<Sample>
         (sum(|it| it.in_time) / expected, sum(|it| it.received) / sum(|it| it.deliveries));
     let note = match system {
         System::Peer(_, hold) => format!("{merged:.1} tokens a read; held for {hold} ms"),
-        _ => format!("{merged:.1} tokens a read"),
+        _ => format!("{merged:.1} tokens a read, merged"),
     };
     let sample = Sample { value: load, cpu: Some((cpu()? - cpu_before) / expected), note };
     eprintln!("  {load}: {:.2}% in time; {}", in_time * 100.0, sample.note);
