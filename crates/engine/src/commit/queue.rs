@@ -1,6 +1,6 @@
 //! What waits for the next commit, and how a batch is made of it.
 
-use super::pace::{Allowance, Haste};
+use super::pace::{Allowance, Haste, deadline};
 use super::writer::{Flight, Ticket, Writer};
 use crate::StoreError;
 use bytes::BytesMut;
@@ -18,7 +18,7 @@ const SMALL_BLOCK_BYTES: usize = 96;
 
 pub type Reply = oneshot::Sender<Result<Outcome, StoreError>>;
 
-/// Each list is oldest first.
+/// Each list is in the order in which it is served.
 #[derive(Default)]
 pub struct Queue {
     /// Writes that do not come from a turn's driver.
@@ -26,7 +26,7 @@ pub struct Queue {
     /// Writers that somebody waits for.
     pub urgent: VecDeque<Queued>,
     pub ripe: VecDeque<Queued>,
-    /// A writer that is ripe or urgent by now is here too, and its ticket goes stale.
+    /// One of these may have become ripe or urgent since, and its ticket here then goes stale.
     pub lingering: VecDeque<Queued>,
 }
 
@@ -125,6 +125,9 @@ impl Queue {
         }) {
             left.extend(board(&mut batch, queued, MAX_BATCH_BYTES / 4 * 3));
         }
+        // The time for which text was held on purpose must not count as lateness.
+        left.iter_mut()
+            .for_each(|it: &mut Queued| it.since = deadline(it.since).min(Instant::now()));
         let urgent = take(&mut self.urgent).into_iter();
         self.urgent =
             urgent.filter_map(|it| board(&mut batch, it, MAX_BATCH_BYTES)).chain(left).collect();

@@ -123,6 +123,11 @@ impl Appender {
         self.offset == frame::PREAMBLE
     }
 
+    /// Whether half of this segment is used.
+    pub fn is_half_full(&self) -> bool {
+        self.offset > self.size / 2
+    }
+
     /// Whether a frame of this length belongs in the next segment.
     pub fn is_full_for(&self, length: usize) -> bool {
         !self.is_empty() && self.offset + length + frame::HEADER > self.size

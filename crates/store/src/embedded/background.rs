@@ -24,27 +24,16 @@ pub fn step_aside() {
 /// Runs each checkpoint on a thread of its own.
 pub struct Background {
     last_start: Instant,
-    running: Option<Running>,
-    failed: Option<Checkpoint>,
-}
-
-struct Running {
-    /// Returns its checkpoint if that failed.
-    thread: JoinHandle<Option<Checkpoint>>,
+    /// It returns its checkpoint if that failed.
+    running: Option<JoinHandle<Option<Checkpoint>>>,
     /// Dropping it ends the pauses.
-    patience: Sender<()>,
-}
-
-impl Running {
-    fn hurry(self) -> thread::Result<Option<Checkpoint>> {
-        drop(self.patience);
-        self.thread.join()
-    }
+    patience: Option<Sender<()>>,
+    failed: Option<Checkpoint>,
 }
 
 impl Background {
     pub fn new() -> Self {
-        Self { last_start: Instant::now(), running: None, failed: None }
+        Self { last_start: Instant::now(), running: None, patience: None, failed: None }
     }
 }
 
@@ -64,13 +53,18 @@ impl Checkpoints for Background {
             tracing::error!(%error, "a checkpoint failed; it is tried again when the segment is full");
             Some(checkpoint)
         });
-        (self.last_start, self.running) = (start, Some(Running { thread, patience }));
+        (self.last_start, self.running, self.patience) = (start, Some(thread), Some(patience));
+    }
+
+    fn hurry(&mut self) {
+        self.patience = None;
     }
 
     fn finish(&mut self) -> Result<(), StoreError> {
+        self.hurry();
         if let Some(running) = self.running.take() {
             // The frozen overlay is the only other copy, so the writer must not outlive a panic.
-            self.failed = running.hurry().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            self.failed = running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }
         self.failed.as_ref().map_or(Ok(()), Checkpoint::run)?;
         self.failed = None;
@@ -80,6 +74,7 @@ impl Checkpoints for Background {
 
 impl Drop for Background {
     fn drop(&mut self) {
-        self.running.take().map(Running::hurry);
+        self.hurry();
+        self.running.take().map(JoinHandle::join);
     }
 }

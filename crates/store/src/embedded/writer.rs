@@ -28,6 +28,8 @@ pub struct Writer {
 /// Runs checkpoints, one at a time.
 pub trait Checkpoints: Send {
     fn start(&mut self, checkpoint: Checkpoint);
+    /// Has the one that was started last go on without pauses.
+    fn hurry(&mut self) {}
     /// Waits for the one that was started last, and runs it again if it failed.
     fn finish(&mut self) -> Result<(), StoreError>;
 }
@@ -137,6 +139,9 @@ impl Writer {
             bytes.resize(Appender::HEADER, 0);
             frame.encode_raw(&mut bytes);
             let written = appender.append(&mut bytes);
+            if appender.is_half_full() {
+                self.checkpoints.hurry();
+            }
             self.stop_on_failure(written)?;
         }
         self.ledger.apply(frame)
