@@ -47,6 +47,7 @@ pub struct Flags {
 enum Name {
     Append,
     Live,
+    Model,
     Fanout,
     Attach,
     Step,
@@ -85,6 +86,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         let rows = match name {
             Name::Append => append::rows().await,
             Name::Live => streaming::live().await,
+            Name::Model => streaming::behind_model().await,
             Name::Fanout => streaming::fanout().await,
             Name::Attach => attach::rows().await,
             Name::Step => steps::one_by_one().await,

@@ -48,9 +48,8 @@ pub async fn live() -> Result<Vec<Row>> {
         peer(Peer::Redis, 2200.0).await?,
         ours(System::Ours, 4400.0).await?,
         ours(System::OursTimed, 3600.0).await?,
-        ours(System::OursBehindModel, 1800.0).await?,
     ];
-    let [streams, redis, fed, timed, behind_model] = in_turn(systems, Shape::Live).await?;
+    let [streams, redis, fed, timed] = in_turn(systems, Shape::Live).await?;
     let row = |name, samples| Row::new(name, "turns", Better::Higher, samples);
     // Each peer's goals are held against the kind of producer that it has itself.
     let (floor, target) = (Some(2.0), Some(4.0));
@@ -59,8 +58,13 @@ pub async fn live() -> Result<Vec<Row>> {
         row("live, with a timer for each turn", timed)
             .beside(durable_streams::NAME, streams, floor, target)
             .beside(redis::NAME, redis, None, None),
-        row("live, from a model over HTTP", behind_model),
     ])
+}
+
+pub async fn behind_model() -> Result<Vec<Row>> {
+    let system = best([System::OursBehindModel], Shape::Live, 1400.0).await?;
+    let [samples] = in_turn([system], Shape::Live).await?;
+    Ok(vec![Row::new("live, from a model over HTTP", "turns", Better::Higher, samples)])
 }
 
 pub async fn fanout() -> Result<Vec<Row>> {
