@@ -12,13 +12,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use turnkeep::{Agent, AgentError, ChatRequest, Out, Turn};
 
+/// The time between a model's tokens.
+pub const GAP_MILLIS: Range<u64> = 10..30;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Plan {
     /// Emits a turn's tokens one by one, flat out, and then stays live if asked to.
     Tokens { turn: usize, count: usize, stay: bool },
     /// The same, until a time.
     Flood { turn: usize, until: f64 },
-    /// The same, with a random gap of 10 to 30 ms before each.
+    /// The same, with a random gap before each.
     Jittered { turn: usize, count: usize },
     /// Emits on a schedule, with a timer of its own.
     Paced { turn: usize, schedule: Schedule },
@@ -127,7 +130,7 @@ async fn emit(plan: &Plan, out: Out) -> Result<usize, AgentError> {
         }
         Plan::Jittered { turn, count } => {
             for index in 0..count {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(10..30))).await;
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(GAP_MILLIS))).await;
                 send(&out, turn, index..index + 1).await?;
             }
         }

@@ -6,7 +6,7 @@ mod model;
 mod odd;
 mod reader;
 
-pub use agent::{Plan, Workload};
+pub use agent::{GAP_MILLIS, Plan, Workload};
 pub use app::{App, AppFlags, serve};
 pub use model::serve_model;
 pub use odd::Odd;

@@ -1,5 +1,6 @@
 //! The peers: how each is started, written to and read. All sync before they acknowledge.
 
+mod array;
 pub mod durable_streams;
 pub mod redis;
 pub mod restate;
@@ -11,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Peer {
-    Redis,
-    DurableStreams,
+    Redis(redis::Delivery),
+    DurableStreams(durable_streams::Content),
 }
 
 /// What a producer is to send.
@@ -29,8 +30,8 @@ pub async fn produce(orders: Orders) -> Result<()> {
     std::sync::LazyLock::force(&PROSE);
     let end = orders.schedule.end();
     let produced = match orders.peer {
-        Peer::Redis => redis::produce(orders).await,
-        Peer::DurableStreams => durable_streams::produce(orders).await,
+        Peer::Redis(delivery) => redis::produce(orders, delivery).await,
+        Peer::DurableStreams(content) => durable_streams::produce(orders, content).await,
     };
     // Later than that, an error is only the server's going away.
     if crate::schedule::now() < end {

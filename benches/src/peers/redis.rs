@@ -1,6 +1,6 @@
-//! Redis Streams: a stream for each turn, and a field for each token.
+//! Redis Streams: a stream for each turn.
 
-use super::Orders;
+use super::{Orders, array};
 use crate::child::{Child, free_port, scratch, tool};
 use crate::http::Socket;
 use crate::prose::{Checker, PROSE};
@@ -8,12 +8,32 @@ use crate::schedule::Rounds;
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 use memchr::memchr;
+use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::ops::Range;
 use tempfile::TempDir;
 use tokio::process::Command;
 
 pub const NAME: &str = "Redis Streams";
+pub const WITH_PUB_SUB: &str = "Redis Streams and Pub/Sub";
+
+/// How an entry holds its tokens.
+#[derive(Clone, Copy, Debug)]
+pub enum Layout {
+    /// A field for each.
+    Fields,
+    /// One field, with a JSON array.
+    Array,
+}
+
+/// How a live reader gets its tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// It asks for each entry with a blocking `XREAD`.
+    Read,
+    /// Each entry is also published. Redis sends that after the sync, as it does replies.
+    Push,
+}
 
 pub struct Redis {
     pub child: Child,
@@ -59,19 +79,61 @@ impl Pipeline {
         Ok(Self { socket: Socket::connect(port).await?, commands: Vec::new(), unanswered: 0 })
     }
 
-    pub fn push(&mut self, words: &[&str]) {
+    pub fn push(&mut self, words: &[impl AsRef<[u8]>]) {
         _ = write!(self.commands, "*{}\r\n", words.len());
-        words.iter().for_each(|word| _ = write!(self.commands, "${}\r\n{word}\r\n", word.len()));
+        for word in words.iter().map(AsRef::as_ref) {
+            _ = write!(self.commands, "${}\r\n", word.len());
+            self.commands.extend_from_slice(word);
+            self.commands.extend_from_slice(b"\r\n");
+        }
         self.unanswered += 1;
     }
 
-    /// Adds an entry with a field for each token. `id` is `*`, or a time in milliseconds and `-*`.
-    pub fn append(&mut self, turn: usize, id: &str, tokens: Range<usize>) {
+    /// Adds an entry. `id` is `*`, or a time in milliseconds and `-*`.
+    pub fn append(&mut self, turn: usize, id: &str, tokens: Range<usize>, layout: Layout) {
+        match layout {
+            Layout::Fields => {
+                self.append_fields(turn, id, PROSE.of(turn, tokens).map(|token| ["t", token]))
+            }
+            Layout::Array => self.append_array(turn, id, &array::of(turn, tokens)),
+        }
+    }
+
+    pub fn append_fields<'a>(
+        &mut self,
+        turn: usize,
+        id: &str,
+        fields: impl Iterator<Item = [&'a str; 2]>,
+    ) {
         let key = turn.to_string();
-        let mut words = Vec::with_capacity(3 + 2 * tokens.len());
+        let mut words = Vec::with_capacity(3 + 2 * fields.size_hint().0);
         words.extend(["XADD", &key, id]);
-        PROSE.of(turn, tokens).for_each(|token| words.extend(["t", token]));
+        fields.for_each(|field| words.extend(field));
         self.push(&words);
+    }
+
+    fn append_array(&mut self, turn: usize, id: &str, array: &[u8]) {
+        self.push(&[b"XADD", turn.to_string().as_bytes(), id.as_bytes(), b"a", array]);
+    }
+
+    fn append_and_publish(&mut self, turn: usize, tokens: Range<usize>) {
+        let array = array::of(turn, tokens);
+        self.append_array(turn, "*", &array);
+        self.push(&[b"PUBLISH", turn.to_string().as_bytes(), &array]);
+    }
+
+    pub async fn subscribe(&mut self, turn: usize) -> Result<()> {
+        self.push(&["SUBSCRIBE", &turn.to_string()]);
+        self.flush().await
+    }
+
+    /// Reads the next message of a subscription.
+    pub async fn message(&mut self, checker: &mut Checker) -> Result<()> {
+        self.reply(|text| match text {
+            [b'[', ..] => array::check(str::from_utf8(text)?, checker),
+            _ => Ok(()),
+        })
+        .await
     }
 
     pub async fn send(&mut self) -> Result<()> {
@@ -102,7 +164,8 @@ impl Pipeline {
                 }
             }
         }
-        self.unanswered -= 1;
+        // A message is no answer.
+        self.unanswered = self.unanswered.saturating_sub(1);
         Ok(())
     }
 
@@ -121,6 +184,8 @@ impl Pipeline {
                 _ if seen <= skip => {}
                 _ if std::mem::take(&mut is_token) => checker.receive(text)?,
                 b"t" => is_token = true,
+                b"a" => {}
+                [b'[', ..] => array::check(str::from_utf8(text)?, checker)?,
                 id => id.clone_into(last),
             }
             Ok(())
@@ -151,7 +216,10 @@ fn value(bytes: &[u8]) -> Result<Option<Value>> {
 }
 
 /// A few pipelines carry all the turns, each sending whatever has come due since its last reply.
-pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()> {
+pub async fn produce(
+    Orders { port, schedule, batch, .. }: Orders,
+    delivery: Delivery,
+) -> Result<()> {
     const PIPELINES: usize = 2;
     // With shorter rounds Redis syncs more often, and carries no more turns.
     const PAUSE: f64 = 0.001;
@@ -162,7 +230,12 @@ pub async fn produce(Orders { port, schedule, batch, .. }: Orders) -> Result<()>
             let mut rounds =
                 Rounds::new(schedule, (lane..schedule.turns).step_by(PIPELINES), batch, PAUSE);
             while let Some(batches) = rounds.next().await {
-                batches.into_iter().for_each(|(turn, tokens)| pipeline.append(turn, "*", tokens));
+                for (turn, tokens) in batches {
+                    match delivery {
+                        Delivery::Read => pipeline.append(turn, "*", tokens, Layout::Fields),
+                        Delivery::Push => pipeline.append_and_publish(turn, tokens),
+                    }
+                }
                 pipeline.flush().await?;
             }
             anyhow::Ok(())

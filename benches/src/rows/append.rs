@@ -4,8 +4,8 @@ use super::{at_best, open, rate, repeat, side_by_side, until};
 use crate::child::{cpu_seconds, scratch};
 use crate::http::Http;
 use crate::ours::{Plan, Workload, session};
-use crate::peers::durable_streams::{self, DurableStreams};
-use crate::peers::redis::{self, Pipeline, Redis};
+use crate::peers::durable_streams::{self, Content, DurableStreams};
+use crate::peers::redis::{self, Layout, Pipeline, Redis};
 use crate::prose::Checker;
 use crate::report::{Better, Row, Sample};
 use crate::schedule::now;
@@ -20,16 +20,15 @@ pub const SECONDS: f64 = 5.0;
 
 pub async fn rows() -> Result<Vec<Row>> {
     let embedded = repeat(|| async { ours(&scratch()?.path().to_string_lossy()).await }).await?;
-    let redis = async |batch| {
-        at_best(&[(2, 4000), (8, 4000)], |(lanes, tokens)| to_redis(lanes, tokens, batch)).await
-    };
+    let redis =
+        async |batch, layout| at_best(&[2, 8], |lanes| to_redis(lanes, batch, layout)).await;
     let streams =
         async |batch| at_best(&[50, 250, 1000], |lanes| to_durable_streams(lanes, batch)).await;
     let row = Row::new("append", "tokens/s", Better::Higher, embedded)
-        .beside(redis::NAME, redis(1).await?, Some(4.0), None)
-        .beside(redis::NAME, redis(100).await?, None, None)
+        .beside(redis::NAME, redis(1, Layout::Fields).await?, Some(4.0), None)
+        .beside(redis::NAME, redis(100, Layout::Array).await?, None, None)
         .beside(durable_streams::NAME, streams(100).await?, None, Some(2.0))
-        .beside(durable_streams::NAME, streams(1000).await?, None, None);
+        .beside(durable_streams::NAME, streams(1000).await?, None, Some(2.0));
     Ok(vec![row])
 }
 
@@ -69,8 +68,8 @@ pub async fn ours(store: &str) -> Result<Sample> {
     Ok(sample)
 }
 
-async fn to_redis(connections: usize, tokens: usize, batch: usize) -> Result<Sample> {
-    let (server, depth) = (Redis::start().await?, tokens / batch);
+async fn to_redis(connections: usize, batch: usize, layout: Layout) -> Result<Sample> {
+    let (server, depth) = (Redis::start().await?, 4000 / batch);
     let (port, began, cpu) = (server.child.port, now(), cpu_seconds("self")?);
     let counts = side_by_side(connections, |lane| async move {
         let (mut pipeline, mut sent, turns) =
@@ -78,7 +77,7 @@ async fn to_redis(connections: usize, tokens: usize, batch: usize) -> Result<Sam
         while now() < began + SECONDS {
             (sent..sent + depth).for_each(|n| {
                 let first = n / turns * batch;
-                pipeline.append(lane * turns + n % turns, "*", first..first + batch)
+                pipeline.append(lane * turns + n % turns, "*", first..first + batch, layout)
             });
             pipeline.flush().await?;
             sent += depth;
@@ -96,19 +95,16 @@ async fn to_redis(connections: usize, tokens: usize, batch: usize) -> Result<Sam
 }
 
 async fn to_durable_streams(connections: usize, batch: usize) -> Result<Sample> {
-    let server = DurableStreams::start(TURNS).await?;
+    let server = DurableStreams::start(TURNS, Content::Tokens).await?;
     let used = || anyhow::Ok(cpu_seconds("self")? + server.child.cpu_seconds()?);
     let (port, began, cpu) = (server.child.port, now(), used()?);
     let counts = side_by_side(connections, |lane| async move {
         let (mut http, mut appends, turns) = (Http::connect(port).await?, 0, TURNS / connections);
         while now() < began + SECONDS {
             let first = appends / turns * batch;
-            durable_streams::append(
-                &mut http,
-                lane * turns + appends % turns,
-                first..first + batch,
-            )
-            .await?;
+            Content::Tokens
+                .append(&mut http, lane * turns + appends % turns, first..first + batch)
+                .await?;
             appends += 1;
         }
         Ok(appends * batch)

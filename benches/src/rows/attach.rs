@@ -3,7 +3,7 @@
 use super::{median, repeat};
 use crate::http::Http;
 use crate::ours::{App, Plan, Stream};
-use crate::peers::durable_streams::{self, DurableStreams, NAME};
+use crate::peers::durable_streams::{self, AS_TEXT, Content, DurableStreams, NAME};
 use crate::prose::Checker;
 use crate::report::{Better, Row, Sample};
 use anyhow::{Result, ensure};
@@ -33,49 +33,59 @@ enum Encoding {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Read {
-    Sse,
+    Sse(Content),
     Plain,
-    /// SSE from a `text/plain` stream, which does not keep tokens apart.
-    Text,
+}
+
+const ROWS: [(&str, Turn, Encoding); 4] = [
+    ("attach", Turn::Live, Encoding::Zstd),
+    ("attach, uncompressed", Turn::Live, Encoding::Identity),
+    ("attach after a restart", Turn::Stored, Encoding::Zstd),
+    ("attach after a restart, uncompressed", Turn::Stored, Encoding::Identity),
+];
+
+/// One measurement of each system, close together, as a machine's speed drifts.
+struct Run {
+    plain: CatchUp,
+    text: CatchUp,
+    tokens: CatchUp,
+    /// One for each of the rows.
+    ours: Vec<CatchUp>,
+}
+
+async fn run() -> Result<Run> {
+    let (plain, text) = (peer(Read::Plain).await?, peer(Read::Sse(Content::Text)).await?);
+    let mut run =
+        Run { plain, text, tokens: peer(Read::Sse(Content::Tokens)).await?, ours: Vec::new() };
+    for (_, turn, encoding) in ROWS {
+        run.ours.push(ours(turn, encoding).await?);
+    }
+    Ok(run)
 }
 
 pub async fn rows() -> Result<Vec<Row>> {
-    let (sse, plain) = (repeat(|| peer(Read::Sse)).await?, repeat(|| peer(Read::Plain)).await?);
-    let text = repeat(|| peer(Read::Text)).await?;
-    let samples = |runs: &[CatchUp], pick: fn(&CatchUp) -> f64, note: &str| {
+    let runs = repeat(run).await?;
+    let samples = |pick: &dyn Fn(&Run) -> f64, note: &str| {
         Vec::from_iter(runs.iter().map(|run| Sample { note: note.into(), ..pick(run).into() }))
     };
     let mut rows = Vec::new();
-    for (name, turn, encoding) in [
-        ("attach", Turn::Live, Encoding::Zstd),
-        ("attach, uncompressed", Turn::Live, Encoding::Identity),
-        ("attach after a restart", Turn::Stored, Encoding::Zstd),
-        ("attach after a restart, uncompressed", Turn::Stored, Encoding::Identity),
-    ] {
-        let runs = repeat(|| ours(turn, encoding)).await?;
+    for (index, (name, turn, encoding)) in ROWS.into_iter().enumerate() {
         // The goals are for one reader in both time and size, and plain text cannot be half the peer's.
-        let (floor, target) = (rows.is_empty().then_some(2.0), rows.is_empty().then_some(4.0));
+        let (floor, target) = ((index == 0).then_some(2.0), (index == 0).then_some(4.0));
         let note = if encoding == Encoding::Zstd { "deltas merged; zstd" } else { "deltas merged" };
-        let row = |name: &str, unit, pick, target| {
-            Row::new(name, unit, Better::Lower, samples(&runs, pick, note)).beside(
-                NAME,
-                samples(&sse, pick, "deltas apart; no compression"),
-                floor,
-                target,
-            )
+        let row = |name: &str, unit, pick: fn(CatchUp) -> f64, target| {
+            Row::new(name, unit, Better::Lower, samples(&|run| pick(run.ours[index]), note))
+                .beside(NAME, samples(&|run| pick(run.tokens), "deltas apart"), floor, target)
+                .beside(AS_TEXT, samples(&|run| pick(run.text), ""), None, None)
         };
-        let mut time = row(name, "ms", |run| run.0, target);
-        if floor.is_some() {
-            for (runs, note) in [
-                (&plain, "a plain GET, not SSE"),
-                (&text, "plain text, which loses the tokens' bounds"),
-            ] {
-                time = time.beside(NAME, samples(runs, |run| run.0, note), None, None);
-            }
+        let mut time = row(name, "ms", |it| it.0, target);
+        if index == 0 {
+            time =
+                time.beside(NAME, samples(&|run| run.plain.0, "a plain GET, not SSE"), None, None);
         }
         rows.push(time);
         rows.extend(
-            (turn == Turn::Live).then(|| row(&format!("{name}, size"), "bytes", |run| run.1, None)),
+            (turn == Turn::Live).then(|| row(&format!("{name}, size"), "bytes", |it| it.1, None)),
         );
     }
     Ok(rows)
@@ -128,27 +138,20 @@ async fn ours(turn: Turn, encoding: Encoding) -> Result<CatchUp> {
 }
 
 async fn peer(read: Read) -> Result<CatchUp> {
-    let server = DurableStreams::start(if read == Read::Text { 0 } else { TURNS }).await?;
+    let content = if let Read::Sse(content) = read { content } else { Content::Tokens };
+    let server = DurableStreams::start(TURNS, content).await?;
     let port = server.child.port;
     for turn in 0..TURNS {
-        let http = &mut Http::connect(port).await?;
-        match read {
-            Read::Text => durable_streams::put_text(http, turn, TOKENS).await?,
-            Read::Sse | Read::Plain => durable_streams::append(http, turn, 0..TOKENS).await?,
-        }
+        content.append(&mut Http::connect(port).await?, turn, 0..TOKENS).await?;
     }
     let attach = |turn| async move {
         let mut checker = Checker::new(turn);
         let mut http = match read {
-            Read::Sse | Read::Text => durable_streams::subscribe(port, turn).await?,
+            Read::Sse(_) => durable_streams::subscribe(port, turn).await?,
             Read::Plain => durable_streams::get(port, turn, &mut checker).await?,
         };
         while checker.tokens() < TOKENS {
-            let goes_on = match read {
-                Read::Text => durable_streams::read_text(&mut http, &mut checker).await?,
-                Read::Sse | Read::Plain => durable_streams::read(&mut http, &mut checker).await?,
-            };
-            ensure!(goes_on, "the stream ended early");
+            ensure!(content.read(&mut http, &mut checker).await?, "the stream ended early");
         }
         Ok(http.socket.bytes_read)
     };

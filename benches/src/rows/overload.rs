@@ -15,7 +15,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 use turnkeep::EmbeddedStore;
 
-const SECONDS: usize = 80;
+const SECONDS: usize = 160;
 const ORDINARY: Plan = Plan::Tokens { turn: 0, count: 100, stay: false };
 
 pub async fn overload() -> Result<Vec<Row>> {
@@ -79,15 +79,14 @@ async fn twice() -> Result<Sample> {
             idle.lock().push_back(stream);
             anyhow::Ok(millis)
         });
-        if (turn + 1) % (offered * SECONDS / 4) == 0 {
+        if (turn + 1) % (offered * SECONDS / 8) == 0 {
             memory.push(format!("{:.0}", app.child.resident_bytes()? / 1e6));
         }
     }
     let accepted = turns.join_all().await.into_iter().filter_map(Result::transpose);
     let accepted: Vec<f64> = accepted.collect::<Result<_>>()?;
     let (served, memory) = (accepted.len() / SECONDS, memory.join(", "));
-    let note =
-        format!("{offered} turns/s offered, {served} served; {memory} MB after each quarter");
+    let note = format!("{offered} turns/s offered, {served} served; {memory} MB after each eighth");
     Ok(Sample { value: p99(accepted), cpu: None, note })
 }
 

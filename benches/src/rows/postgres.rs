@@ -11,7 +11,7 @@ use std::pin::pin;
 use tokio::process::Command;
 use tokio_postgres::NoTls;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{ToSql, Type};
 use turnkeep_tests::Postgres;
 
 const TUNED: &[&str] = &["shared_buffers=1GB", "max_wal_size=8GB"];
@@ -27,12 +27,19 @@ pub async fn rows() -> Result<Vec<Row>> {
     })
     .await?;
     Ok(vec![
-        Row::new("append on PostgreSQL", "tokens/s", Better::Higher, appends).beside(
-            "COPY",
-            at_best(&[(2, 10_000), (4, 10_000), (4, 100_000)], copy).await?,
-            Some(2.0),
-            Some(4.0),
-        ),
+        Row::new("append on PostgreSQL", "tokens/s", Better::Higher, appends)
+            .beside(
+                "COPY",
+                at_best(&[(2, 10_000), (4, 10_000), (4, 100_000)], |it| copy(it, 1)).await?,
+                Some(2.0),
+                Some(4.0),
+            )
+            .beside(
+                "COPY",
+                at_best(&[(2, 100_000), (4, 100_000)], |it| copy(it, 100)).await?,
+                None,
+                None,
+            ),
         Row::new("steps on PostgreSQL", "steps/s", Better::Higher, steps).beside(
             "DBOS",
             at_best(&[(2, 2), (2, 8)], dbos).await?,
@@ -42,34 +49,45 @@ pub async fn rows() -> Result<Vec<Row>> {
     ])
 }
 
-async fn copy((connections, batch): (usize, usize)) -> Result<Sample> {
+/// A row holds one token as `text`, or many as `text[]`.
+async fn copy((connections, batch): (usize, usize), in_a_row: usize) -> Result<Sample> {
     let database = Postgres::start(TUNED).await;
+    let (name, kind) =
+        if in_a_row == 1 { ("text", Type::TEXT) } else { ("text[]", Type::TEXT_ARRAY) };
     database
-        .sql("CREATE TABLE tokens (turn int, place int, text text, PRIMARY KEY (turn, place))")
+        .sql(&format!(
+            "CREATE TABLE tokens (turn int, place int, text {name}, PRIMARY KEY (turn, place))"
+        ))
         .await;
     let (began, turns) = (now(), TURNS / connections);
     let lane = |lane| {
-        let url = database.url();
+        let (url, types) = (database.url(), [Type::INT4, Type::INT4, kind.clone()]);
         async move {
             let ((client, connection), mut sent) = (tokio_postgres::connect(&url, NoTls).await?, 0);
             tokio::spawn(connection);
             while now() < began + SECONDS {
                 let sink = client.copy_in("COPY tokens FROM STDIN BINARY").await?;
-                let mut rows =
-                    pin!(BinaryCopyInWriter::new(sink, &[Type::INT4, Type::INT4, Type::TEXT]));
+                let mut rows = pin!(BinaryCopyInWriter::new(sink, &types));
                 for turn in lane * turns..(lane + 1) * turns {
-                    for place in sent / turns..(sent + batch) / turns {
-                        let text = PROSE.token(PROSE.first_of(turn) + place);
-                        rows.as_mut().write(&[&(turn as i32), &(place as i32), &text]).await?;
+                    for place in (sent / turns..(sent + batch) / turns).step_by(in_a_row) {
+                        let (one, many);
+                        let text: &(dyn ToSql + Sync) = if in_a_row == 1 {
+                            one = PROSE.token(PROSE.first_of(turn) + place);
+                            &one
+                        } else {
+                            many = Vec::from_iter(PROSE.of(turn, place..place + in_a_row));
+                            &many
+                        };
+                        rows.as_mut().write(&[&(turn as i32), &(place as i32), text]).await?;
                     }
                 }
-                sent += rows.finish().await? as usize;
+                sent += rows.finish().await? as usize * in_a_row;
             }
             Ok(sent)
         }
     };
     let tokens: usize = side_by_side(connections, lane).await?.iter().sum();
-    let note = format!("a row a token, {batch} a commit, {connections} connections");
+    let note = format!("{in_a_row} to a row, {batch} a commit, {connections} connections");
     Ok(Sample { value: tokens as f64 / (now() - began), cpu: None, note })
 }
 

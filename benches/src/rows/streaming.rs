@@ -5,8 +5,8 @@ use super::{repeat, side_by_side};
 use crate::child::Child;
 use crate::http::Http;
 use crate::ours::{App, Plan, Stream};
-use crate::peers::durable_streams::{self, DurableStreams};
-use crate::peers::redis::{self, Pipeline, Redis};
+use crate::peers::durable_streams::{self, Content, DurableStreams};
+use crate::peers::redis::{self, Delivery, Pipeline, Redis};
 use crate::peers::{Orders, Peer};
 use crate::report::{Better, Row, Sample};
 use crate::schedule::{Arrivals, Schedule, now, sleep_until};
@@ -16,8 +16,8 @@ use std::time::Duration;
 const FANOUT_READERS: usize = 1000;
 /// More than a segment holds, and less than there is prose.
 const MOST_TOKENS: f64 = 4e6;
-/// The search for the highest load stops when it knows it to within this factor.
-const PRECISION: f64 = 1.07;
+/// A measurement steps by this factor, and then closes in to half of it.
+const STEP: f64 = 1.08;
 
 #[derive(Clone, Copy)]
 enum System {
@@ -44,38 +44,48 @@ pub async fn live() -> Result<Vec<Row>> {
         |peer, guess| best([40, 20].map(|hold| System::Peer(peer, hold)), Shape::Live, guess);
     let ours = |system, guess| best([system], Shape::Live, guess);
     let systems = [
-        peer(Peer::DurableStreams, 1400.0).await?,
-        peer(Peer::Redis, 2200.0).await?,
-        ours(System::Ours, 4400.0).await?,
-        ours(System::OursTimed, 3600.0).await?,
+        peer(Peer::DurableStreams(Content::Tokens), 1800.0).await?,
+        peer(Peer::Redis(Delivery::Read), 2300.0).await?,
+        peer(Peer::Redis(Delivery::Push), 4400.0).await?,
+        ours(System::Ours, 4500.0).await?,
+        ours(System::OursTimed, 4000.0).await?,
     ];
-    let [streams, redis, fed, timed] = in_turn(systems, Shape::Live).await?;
+    let [streams, read, pushed, fed, timed] = in_turn(systems, Shape::Live).await?;
     let row = |name, samples| Row::new(name, "turns", Better::Higher, samples);
     // Each peer's goals are held against the kind of producer that it has itself.
     let (floor, target) = (Some(2.0), Some(4.0));
     Ok(vec![
-        row("live", fed).beside(redis::NAME, redis.clone(), floor, target),
-        row("live, with a timer for each turn", timed)
-            .beside(durable_streams::NAME, streams, floor, target)
-            .beside(redis::NAME, redis, None, None),
+        row("live, with one loop for all turns", fed)
+            .beside(redis::NAME, read, floor, target)
+            .beside(redis::WITH_PUB_SUB, pushed, floor, target),
+        row("live, with a timer for each turn", timed).beside(
+            durable_streams::NAME,
+            streams,
+            floor,
+            target,
+        ),
     ])
 }
 
 pub async fn behind_model() -> Result<Vec<Row>> {
-    let system = best([System::OursBehindModel], Shape::Live, 1400.0).await?;
+    let system = best([System::OursBehindModel], Shape::Live, 1200.0).await?;
     let [samples] = in_turn([system], Shape::Live).await?;
     Ok(vec![Row::new("live, from a model over HTTP", "turns", Better::Higher, samples)])
 }
 
 pub async fn fanout() -> Result<Vec<Row>> {
-    let settings = [20, 10, 30, 40].map(|hold| System::Peer(Peer::DurableStreams, hold));
+    let peer = |content, hold| System::Peer(Peer::DurableStreams(content), hold);
     let systems = [
-        best(settings, Shape::Fanout, 60e6).await?,
-        best([System::OursTimed], Shape::Fanout, 250e6).await?,
+        best([20, 10, 30, 40].map(|hold| peer(Content::Tokens, hold)), Shape::Fanout, 60e6).await?,
+        best([20, 10].map(|hold| peer(Content::Text, hold)), Shape::Fanout, 300e6).await?,
+        best([System::OursTimed], Shape::Fanout, 350e6).await?,
     ];
-    let [peer, ours] = in_turn(systems, Shape::Fanout).await?;
-    let ours = Row::new("fanout", "deliveries/s", Better::Higher, ours);
-    Ok(vec![ours.beside(durable_streams::NAME, peer, Some(2.0), Some(3.0))])
+    let [tokens, text, ours] = in_turn(systems, Shape::Fanout).await?;
+    Ok(vec![
+        Row::new("fanout", "deliveries/s", Better::Higher, ours)
+            .beside(durable_streams::NAME, tokens, Some(2.0), Some(3.0))
+            .beside(durable_streams::AS_TEXT, text, None, None),
+    ])
 }
 
 pub async fn trials(shape: Shape, loads: Vec<f64>) -> Result<()> {
@@ -91,11 +101,11 @@ async fn best<const N: usize>(
     shape: Shape,
     guess: f64,
 ) -> Result<(System, f64)> {
-    let mut best = (settings[0], capacity(settings[0], shape, guess, 1.4).await?.value);
+    let about = async |system, load| capacity(system, shape, load, STEP.powi(4), STEP).await;
+    let mut best = (settings[0], about(settings[0], guess).await?.value);
     for system in settings.into_iter().skip(1) {
-        let passes = async || anyhow::Ok(trial(system, shape, best.1).await?.is_some());
-        if passes().await? || passes().await? {
-            let value = capacity(system, shape, best.1, 1.4).await?.value;
+        if carries(system, shape, best.1).await?.is_some() {
+            let value = about(system, best.1).await?.value;
             if value > best.1 {
                 best = (system, value);
             }
@@ -112,7 +122,7 @@ async fn in_turn<const N: usize>(
     let run = || async move {
         let mut samples = Vec::new();
         for (system, load) in systems {
-            samples.push(capacity(system, shape, load, PRECISION).await?);
+            samples.push(capacity(system, shape, load, STEP, STEP.sqrt()).await?);
         }
         Ok(samples)
     };
@@ -120,16 +130,23 @@ async fn in_turn<const N: usize>(
     Ok(std::array::from_fn(|system| runs.iter().map(|run| run[system].clone()).collect()))
 }
 
-/// Steps from `load` until it has one that passes and one that fails, and closes in between them.
-async fn capacity(system: System, shape: Shape, mut load: f64, step: f64) -> Result<Sample> {
+/// Steps from `load` until it has one that passes and one that fails, and closes in until they are
+/// within a factor of `precision`.
+async fn capacity(
+    system: System,
+    shape: Shape,
+    mut load: f64,
+    step: f64,
+    precision: f64,
+) -> Result<Sample> {
     let (mut passed, mut failed): (Option<Sample>, Option<f64>) = (None, None);
     loop {
-        match trial(system, shape, load).await? {
+        match carries(system, shape, load).await? {
             Some(sample) => passed = Some(sample),
             None => failed = Some(load),
         }
         load = match (&passed, failed) {
-            (Some(passed), Some(failed)) if failed / passed.value <= PRECISION + 0.01 => {
+            (Some(passed), Some(failed)) if failed / passed.value <= precision + 0.01 => {
                 return Ok(passed.clone());
             }
             (Some(passed), Some(failed)) => (passed.value * failed).sqrt(),
@@ -138,6 +155,14 @@ async fn capacity(system: System, shape: Shape, mut load: f64, step: f64) -> Res
         }
         .round();
         ensure!(load >= 10.0, "no load passes");
+    }
+}
+
+/// A load fails only if it does so twice, as one stall of the machine can spoil a trial.
+async fn carries(system: System, shape: Shape, load: f64) -> Result<Option<Sample>> {
+    match trial(system, shape, load).await? {
+        None => trial(system, shape, load).await,
+        passed => Ok(passed),
     }
 }
 
@@ -216,9 +241,11 @@ async fn start(system: System, turns: usize) -> Result<Running> {
             let app = App::start(&["--model", &model.port.to_string()]).await?;
             (vec![app.child, model], app.data)
         }
-        System::Peer(Peer::Redis, _) => Redis::start().await.map(|it| (vec![it.child], it.data))?,
-        System::Peer(Peer::DurableStreams, _) => {
-            DurableStreams::start(turns).await.map(|it| (vec![it.child], it.data))?
+        System::Peer(Peer::Redis(_), _) => {
+            Redis::start().await.map(|it| (vec![it.child], it.data))?
+        }
+        System::Peer(Peer::DurableStreams(content), _) => {
+            DurableStreams::start(turns, content).await.map(|it| (vec![it.child], it.data))?
         }
     };
     Ok(Running { children, _data })
@@ -233,18 +260,24 @@ enum Source {
     Ours(Stream),
     /// With the id of the last entry. Redis has no SSE, so it is read directly, which flatters it.
     Redis(Pipeline, Vec<u8>),
-    DurableStreams(Http),
+    RedisChannel(Pipeline),
+    DurableStreams(Http, Content),
 }
 
 impl Reader {
     async fn connect(system: System, port: u16, schedule: Schedule, number: usize) -> Result<Self> {
         let turn = number % schedule.turns;
         let source = match system {
-            System::Peer(Peer::Redis, _) => {
+            System::Peer(Peer::Redis(Delivery::Read), _) => {
                 Source::Redis(Pipeline::connect(port).await?, b"0".into())
             }
-            System::Peer(Peer::DurableStreams, _) => {
-                Source::DurableStreams(durable_streams::subscribe(port, turn).await?)
+            System::Peer(Peer::Redis(Delivery::Push), _) => {
+                let mut pipeline = Pipeline::connect(port).await?;
+                pipeline.subscribe(turn).await?;
+                Source::RedisChannel(pipeline)
+            }
+            System::Peer(Peer::DurableStreams(content), _) => {
+                Source::DurableStreams(durable_streams::subscribe(port, turn).await?, content)
             }
             System::Ours | System::OursTimed | System::OursBehindModel => {
                 let mut stream = Stream::connect(port).await?;
@@ -266,14 +299,18 @@ impl Reader {
     async fn read_all(mut self, schedule: Schedule) -> Result<(Arrivals, Self)> {
         let mut arrivals = Arrivals::new(self.turn);
         while self.read(&mut arrivals).await? && !arrivals.note(&schedule) {}
+        ensure!(arrivals.received == schedule.tokens, "a stream ended early");
         Ok((arrivals, self))
     }
 
     async fn read(&mut self, arrivals: &mut Arrivals) -> Result<bool> {
         match &mut self.source {
             Source::Ours(stream) => stream.read(&mut arrivals.checker).await,
-            Source::DurableStreams(http) => {
-                durable_streams::read(http, &mut arrivals.checker).await
+            Source::DurableStreams(http, content) => {
+                content.read(http, &mut arrivals.checker).await
+            }
+            Source::RedisChannel(pipeline) => {
+                pipeline.message(&mut arrivals.checker).await.map(|()| true)
             }
             Source::Redis(pipeline, last) => {
                 pipeline.push(&[
